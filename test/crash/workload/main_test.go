@@ -67,11 +67,7 @@ func testFlows(t *testing.T, flows []flow, pick func([]fault.Case) []fault.Case)
 	for _, f := range flows {
 		t.Run(f.name, func(t *testing.T) {
 			t.Parallel()
-			undisturbed := runCase(t, f, fault.Case{Flow: f.name})
-			writes := undisturbed.injector.Writes()
-			kinds := slices.DeleteFunc(append(fault.Kinds(), staleSpecs, userEdits, userDeletes), func(kind fault.Kind) bool { return kind == f.omits })
-			cases := fault.Cases(f.name, writes, kinds...)
-			t.Logf("%d writes, of which %d are commands to servers, and %d cases.", writes, undisturbed.commands, len(cases))
+			cases, undisturbed := casesOf(t, f)
 			for _, c := range pick(cases) {
 				t.Run(strings.TrimPrefix(c.String(), f.name+"/"), func(t *testing.T) { testCase(t, f, c, undisturbed) })
 			}
@@ -79,11 +75,20 @@ func testFlows(t *testing.T, flows []flow, pick func([]fault.Case) []fault.Case)
 	}
 }
 
+func casesOf(t *testing.T, f flow) (cases []fault.Case, undisturbed *site) {
+	undisturbed = passCase(t, f, fault.Case{Flow: f.name})
+	writes := undisturbed.injector.Writes()
+	kinds := slices.DeleteFunc(append(fault.Kinds(), staleSpecs, userEdits, userDeletes), func(kind fault.Kind) bool { return kind == f.omits })
+	cases = fault.Cases(f.name, writes, kinds...)
+	t.Logf("%d writes, of which %d are commands to servers, and %d cases.", writes, undisturbed.commands, len(cases))
+	return cases, undisturbed
+}
+
 func testCase(t *testing.T, f flow, c fault.Case, undisturbed *site) {
-	s := runCase(t, f, c)
+	s := passCase(t, f, c)
 	if !s.injector.Fired() {
 		// Probes and the moving of keys have real deadlines, so a busy machine can add writes to a run.
-		if writes := runCase(t, f, fault.Case{Flow: f.name}).injector.Writes(); writes < c.Write {
+		if writes := passCase(t, f, fault.Case{Flow: f.name}).injector.Writes(); writes < c.Write {
 			t.Skipf("A second undisturbed run has only %d writes.", writes)
 		}
 		s.fatal(fmt.Errorf("it ends after %d writes, before the fault", s.injector.Writes()))
@@ -93,12 +98,23 @@ func testCase(t *testing.T, f flow, c fault.Case, undisturbed *site) {
 	}
 }
 
+func passCase(t *testing.T, f flow, c fault.Case) *site {
+	s := runCase(t, f, c)
+	if s.broken != nil {
+		s.fatal(s.broken)
+	}
+	return s
+}
+
+// runCase stops at the first rule that is broken.
 func runCase(t *testing.T, f flow, c fault.Case) *site {
 	s := newSite(t, f, c)
 	defer s.close()
 	s.declare(f.cluster)
 	if f.begin != nil {
-		s.settle()
+		if s.settle(); s.broken != nil {
+			return s
+		}
 	}
 	s.watch()
 	if f.begin != nil {

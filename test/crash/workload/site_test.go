@@ -154,7 +154,6 @@ func (s *site) remove(object client.Object, options ...client.DeleteOption) {
 
 // settle plays rounds until nothing is written any more, and judges where that is.
 func (s *site) settle() {
-	s.t.Helper()
 	quiet := 0
 	for range mostRounds {
 		version, writes := s.mirror.Version(), s.injector.Writes()
@@ -163,17 +162,15 @@ func (s *site) settle() {
 		if quiet++; version != s.mirror.Version() || writes != s.injector.Writes() || s.lagging() {
 			quiet = 0
 		}
-		if ended, err := s.ended(quiet); err != nil {
-			s.fatal(err)
-		} else if ended {
+		if s.ended(quiet) {
 			return
 		}
 	}
 	_, conditions := s.servers.cluster()
-	s.fatal(fmt.Errorf("it never settles, and says %+v", report.Of(conditions)))
+	s.must(fmt.Errorf("it never settles, and says %+v", report.Of(conditions)))
 }
 
-func (s *site) ended(quiet int) (bool, error) {
+func (s *site) ended(quiet int) bool {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	cluster, conditions := s.servers.cluster()
@@ -192,9 +189,9 @@ func (s *site) ended(quiet int) (bool, error) {
 		}
 		s.t.Logf("It stalls with %s: %s", said.Reason, said.Message)
 	default:
-		return false, s.broken
+		return s.broken != nil
 	}
-	return true, s.broken
+	return true
 }
 
 // inventory has every object, and how many pods it took.
