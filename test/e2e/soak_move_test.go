@@ -14,12 +14,7 @@ func TestSoakNodeDiesAtEachStepOfAMove(t *testing.T) {
 	cluster.Run(t, cluster.Lab, "stop", "node3")
 	cluster.Run(t, cluster.Lab, "start", "node3")
 
-	// Until its kubelet is back, the node's pods still look as they did.
-	witness := cluster.Set("witness", 1)
-	witness.Spec.Template.Spec.NodeName = "node3"
-	n := cluster.NewNamespace(t)
-	n.Add(witness)
-	n.AwaitPods("witness-0")
+	awaitVolumesOn(t, "node3")
 	expectMovesFinish(moves)
 	cluster.AwaitOperator(t)
 }

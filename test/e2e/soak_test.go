@@ -3,7 +3,10 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -51,4 +54,38 @@ func TestSoakSecondLabRunsBesideThisOne(t *testing.T) {
 	n.Resize("db", medium)
 	n.AwaitGrown("db", medium)
 	n.ExpectStops()
+}
+
+func TestSoakLabNodeStartsWhileTheAPIServerIsDown(t *testing.T) {
+	kubeletLog := filepath.Join(strings.TrimSpace(cluster.Run(t, cluster.Lab, "logs")), "node3-kubelet.log")
+	failures := func() int {
+		text, err := os.ReadFile(kubeletLog)
+		cluster.Must(t, err)
+		return strings.Count(string(text), "plugin registration failed")
+	}
+	func() {
+		cluster.Run(t, cluster.Lab, "stop", "node3")
+		cluster.Run(t, cluster.Lab, "service", "stop", "apiserver")
+		defer cluster.Run(t, cluster.Lab, "service", "start", "apiserver")
+		before := failures()
+		cluster.Run(t, cluster.Lab, "start", "node3")
+		cluster.Eventually(t, func() error {
+			if failures() < before+3 {
+				return errors.New("not all three drivers have failed to register")
+			}
+			return nil
+		})
+	}()
+
+	awaitVolumesOn(t, "node3")
+	cluster.AwaitOperator(t)
+}
+
+// awaitVolumesOn starts a new pod with a volume. Until its kubelet is back, a node's old pods still look as they did.
+func awaitVolumesOn(t *testing.T, node string) {
+	witness := database(1, "online")
+	witness.Spec.Template.Spec.NodeName = node
+	n := cluster.NewNamespace(t)
+	n.Add(witness)
+	n.AwaitPods("db-0")
 }

@@ -51,7 +51,7 @@ func main() {
 	csi.RegisterNodeServer(server, d)
 	listener := listen(*socket) // first, since the kubelet dials it on registration
 	if *registration != "" {
-		go func() { log.Fatal(registrationServer(d.name, *socket).Serve(listen(*registration))) }()
+		go register(*registration, d.name, *socket)
 	}
 	log.Fatal(server.Serve(listener))
 }

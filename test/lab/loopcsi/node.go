@@ -9,10 +9,8 @@ import (
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
 	"golang.org/x/sys/unix"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	registration "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 )
 
 func (d *driver) NodeGetInfo(context.Context, *csi.NodeGetInfoRequest) (*csi.NodeGetInfoResponse, error) {
@@ -170,24 +168,4 @@ func unmount(path string) error {
 		return nil
 	}
 	return run("umount", path)
-}
-
-// registrar announces the driver to the kubelet.
-type registrar struct {
-	registration.UnimplementedRegistrationServer
-	name, socket string
-}
-
-func registrationServer(name, socket string) *grpc.Server {
-	server := grpc.NewServer()
-	registration.RegisterRegistrationServer(server, &registrar{name: name, socket: socket})
-	return server
-}
-
-func (r *registrar) GetInfo(context.Context, *registration.InfoRequest) (*registration.PluginInfo, error) {
-	return &registration.PluginInfo{Type: registration.CSIPlugin, Name: r.name, Endpoint: r.socket, SupportedVersions: []string{"1.0.0"}}, nil
-}
-
-func (r *registrar) NotifyRegistrationStatus(context.Context, *registration.RegistrationStatus) (*registration.RegistrationStatusResponse, error) {
-	return &registration.RegistrationStatusResponse{}, nil
 }
