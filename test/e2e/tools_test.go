@@ -124,6 +124,7 @@ func expectMistakeForgotten(n *cluster.Namespace, before *appsv1.StatefulSet) {
 	editPolicy(n, resume)
 	n.AwaitGrown("db", small)
 	cluster.Must(n.T, errors.Join(checkIdle(n), n.CheckCondition("db", v1alpha1.ConditionTemplatesSynced, v1alpha1.ReasonSynced)))
+	n.AwaitRecreated("db", small) // Only to see the wish go.
 	if cluster.Get[appsv1.StatefulSet](n, "db").UID != before.UID {
 		n.T.Error("the set was recreated")
 	}

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -106,6 +107,30 @@ func TestWishAfterALaterWrite(t *testing.T) {
 				s.wantNoWish(s.set(), "1Gi")
 			} else {
 				s.wantWish(s.set(), c.wish)
+			}
+		})
+	}
+}
+
+func TestWishThatWasCancelledWhileStowageWasDownIsRemoved(t *testing.T) {
+	t.Parallel()
+	for name, text := range map[string]string{
+		"an edit":   `{"version":1,"templates":[{"spelling":"1073741824","metadata":{"name":"data"},"spec":{"resources":{"requests":{"storage":"2Gi"}}}}]}`,
+		"a removal": `{"version":2,"reshape":{"spellings":{"data":"1073741824"}}}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			// The cache leaves this one out.
+			others := map[string]string{corev1.LastAppliedConfigAnnotation: "{}"}
+			s.start(statefulSet().With(annotate(corev1.LastAppliedConfigAnnotation, "{}")).With(annotate(v1alpha1.WishAnnotation, text)), policy())
+
+			s.await("only the wish to go", func() (bool, any) {
+				annotations := s.set().Annotations
+				return maps.Equal(annotations, others), annotations
+			})
+			s.awaitReady("1Gi")
+			if set := s.set(); set.Generation != 1 {
+				t.Errorf("The spec has changed to %+v.", set.Spec)
 			}
 		})
 	}

@@ -41,6 +41,8 @@ type PolicyPlan struct {
 	Create   []*v1alpha1.VolumeChange
 	Delete   []*v1alpha1.VolumeChange
 	Recreate []*appsv1.StatefulSet
+	// Lapsed are sets with a wish that no longer counts, as it was reverted while the webhook was down.
+	Lapsed []*appsv1.StatefulSet
 	// Modify are claims to ask for another attributes class.
 	Modify []AttributesRequest
 	// Release are kept claims whose time is up.

@@ -59,6 +59,9 @@ func (r *rollout) syncTemplate(work *setWork) *Report {
 		return set.Recreate
 	}
 	if _, pending, err := wish.Templates(set.StatefulSet); err == nil && !pending {
+		if r.mayStart(work) && metav1.HasAnnotation(set.ObjectMeta, v1alpha1.WishAnnotation) {
+			r.plan.Lapsed = append(r.plan.Lapsed, set.StatefulSet)
+		}
 		return nil
 	}
 	if !Recreates(r.Policy, set.StatefulSet) {

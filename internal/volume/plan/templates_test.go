@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
 )
 
@@ -61,6 +62,27 @@ func TestWhenASetIsRecreated(t *testing.T) {
 			}
 			if recreates := len(next.Recreate) > 0; recreates != (c.reason == "Recreating") {
 				t.Errorf("recreates: %t", recreates)
+			}
+		})
+	}
+}
+
+func TestWhenALapsedWishIsRemoved(t *testing.T) {
+	revertedUnseen := all(grow, editSet(func(s *plan.Set) { s.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests = sized("1Gi") }))
+	for name, c := range map[string]struct {
+		given   given
+		removed bool
+	}{
+		"the webhook missed a revert": {given{revertedUnseen}, true},
+		"there is no wish":            {given{}, false},
+		"the wish stands":             {given{grow}, false},
+		"it cannot be read":           {given{editSet(func(s *plan.Set) { s.Annotations = map[string]string{v1alpha1.WishAnnotation: "{"} })}, false},
+		"the policy is paused":        {given{revertedUnseen, paused(true)}, false},
+		"a second policy targets it":  {given{revertedUnseen, rivalPolicy}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if removed := len(decided(t, c.given).Lapsed) > 0; removed != c.removed {
+				t.Errorf("removed: %t", removed)
 			}
 		})
 	}

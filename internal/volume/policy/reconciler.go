@@ -166,6 +166,11 @@ func (r *Reconciler) act(ctx context.Context, policy *v1alpha1.VolumePolicy, nex
 	for _, kept := range next.Release {
 		note("Claim "+kept.Name+" cannot be released", r.release(ctx, policy, kept))
 	}
+	for _, set := range next.Lapsed {
+		if err := r.removeWish(ctx, set); !observe.Refused(err) {
+			errs = append(errs, err)
+		}
+	}
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
