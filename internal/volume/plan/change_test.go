@@ -62,6 +62,7 @@ var (
 
 func TestOnlineSteps(t *testing.T) {
 	const claim = "data-db-2"
+	nudged := all(onlineAsked, diskGrew(claim), stepped(1))
 	runChangeCases(t, map[string]changeCase{
 		"a dry run comes first":         {given{onlinePending}, "Probe data-db-2=2Gi", ""},
 		"the step is recorded":          {given{onlinePending, accepted}, "Record Growing Progressing", "data-db-2 to 2Gi"},
@@ -73,6 +74,10 @@ func TestOnlineSteps(t *testing.T) {
 		"it is trying again":            {given{onlineAsked, resizerEvent("VolumeResizeFailed", "full"), after(time.Second), resizerEvent("Resizing", ""), aPollLater}, "Wait", ""},
 		"the kubelet is nudged":         {given{onlineAsked, diskGrew(claim)}, "Nudge db-2 data=2Gi", ""},
 		"once":                          {given{onlineAsked, diskGrew(claim), stepped(1)}, "Wait", ""},
+		"the kubelet takes its time":    {given{nudged, after(14 * time.Minute)}, "Wait", ""},
+		"it gives up without a word":    {given{nudged, after(15 * time.Minute)}, "Record Growing ExpansionFailed", "delete pod db-2"},
+		"it says that it is at work":    {given{nudged, kubeletActs("db-2"), after(15 * time.Minute)}, "Wait", ""},
+		"a new pod has its own time":    {given{nudged, after(15 * time.Minute), editPod("db-2", func(p *corev1.Pod) { p.CreationTimestamp.Time = p.CreationTimestamp.AddDate(1, 0, 0) })}, "Wait", ""},
 		"the capacity is there":         {given{onlineAsked, grownTo("2Gi", claim)}, "Record Succeeded Satisfied", "Grew data-db-2 to 2Gi."},
 		"no pod is there to mount it":   {given{onlineAsked, diskGrew(claim), podGone("db-2")}, "Record Succeeded Satisfied", "when a pod mounts it"},
 		"an ended change stays so":      {given{grow, reached(first, "Succeeded"), paused(true)}, "Wait", ""},

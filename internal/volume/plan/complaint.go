@@ -54,3 +54,29 @@ func (n need) unanswered() *Report {
 	n.failure = "its driver has not answered in " + silenceLimit.String()
 	return expansionFailed(n.claim.Name, n.growth, "See the claim's events, and check the driver's resizer.")
 }
+
+// awaitKubelet returns a stall, or else the time until one, if the filesystem has yet to grow under a pod. Before
+// Kubernetes 1.32, a kubelet whose driver will not grow a mounted filesystem gives up and tells nobody.
+func (n need) awaitKubelet(pod *corev1.Pod, now time.Time) (*Report, time.Duration) {
+	if n.idle || !onNode(pod) || n.nodeBusy || n.nodeDueAt.IsZero() {
+		return nil, 0
+	}
+	if left := n.nodeDueAt.Add(silenceLimit).Sub(now); left > 0 {
+		return nil, left
+	}
+	n.failure = "its disk has grown, but not its filesystem in " + silenceLimit.String()
+	return expansionFailed(n.claim.Name, n.growth,
+		"See the pod's events. If the driver grows a filesystem only as it mounts it, delete pod "+pod.Name+"."), 0
+}
+
+func (c *changing) awaitFilesystems() Action {
+	var recheck time.Duration
+	for _, n := range c.at(awaitingNode) {
+		stall, left := n.awaitKubelet(c.pod, c.Now)
+		if stall != nil {
+			return c.record(v1alpha1.StepGrowing, stall)
+		}
+		recheck = sooner(recheck, left)
+	}
+	return c.record(v1alpha1.StepGrowing, c.growing()).recheckAfter(recheck)
+}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,6 +34,8 @@ type growth struct {
 	attemptedAt time.Time
 	// nodeBusy means that a kubelet is growing the filesystem now.
 	nodeBusy bool
+	// nodeDueAt is since when both the disk and the pod have been there for a kubelet to grow the filesystem.
+	nodeDueAt time.Time
 }
 
 // growthOf reads a claim's status. Conditions of earlier stages linger there, so the latest stage wins.
@@ -80,6 +83,9 @@ func nodeGrowth(claim *corev1.PersistentVolumeClaim, size resource.Quantity, pod
 		g.fail(failed, resizeStatus(claim) == corev1.PersistentVolumeClaimNodeResizeInfeasible)
 	}
 	g.nodeBusy = g.failure == "" && resizeStatus(claim) == corev1.PersistentVolumeClaimNodeResizeInProgress
+	if pending := condition(claim, corev1.PersistentVolumeClaimFileSystemResizePending); pending != nil && pod != nil {
+		g.nodeDueAt = slices.MaxFunc([]time.Time{pending.LastTransitionTime.Time, pod.CreationTimestamp.Time}, time.Time.Compare)
+	}
 	return g
 }
 

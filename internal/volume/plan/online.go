@@ -30,7 +30,7 @@ func (c *changing) online() Action {
 		return c.record(v1alpha1.StepGrowing, c.awaitDriver()).recheckAfter(pollInterval)
 	}
 	if mounted {
-		return c.record(v1alpha1.StepGrowing, c.growing())
+		return c.awaitFilesystems()
 	}
 	return c.succeed()
 }

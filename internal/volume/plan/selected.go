@@ -102,14 +102,14 @@ func (r *rollout) selectedNeed(selected Selected) need {
 	case claim.DeletionTimestamp != nil || claim.Status.Phase != corev1.ClaimBound:
 		n.report = progressing("Claim %s is not bound, or is being deleted.", claim.Name)
 	case n.stage != grown:
-		if n.report = r.selectedObstacle(n); n.report == nil {
+		if n.report = r.selectedObstacle(n, pod); n.report == nil {
 			n.way = v1alpha1.ExpansionOnline
 		}
 	}
 	return n
 }
 
-func (r *rollout) selectedObstacle(n need) *Report {
+func (r *rollout) selectedObstacle(n need, pod *corev1.Pod) *Report {
 	name := ptr.Deref(ClassOf(n.claim), "")
 	class := r.Classes.named(name)
 	switch {
@@ -125,6 +125,9 @@ func (r *rollout) selectedObstacle(n need) *Report {
 			return n.unanswered()
 		}
 	case n.stage == awaitingNode:
+		stall, left := n.awaitKubelet(pod, r.Now)
+		r.recheckAfter(left)
+		return stall
 	case name != "" && class == nil:
 		return n.classGone(name)
 	case class == nil || !ptr.Deref(class.AllowVolumeExpansion, false):

@@ -56,6 +56,7 @@ func TestSelectedClaims(t *testing.T) {
 		"the size is impossible":   {given{firstAsked, driverCalledImpossible(filling)}, "", "ExpansionFailed", "impossible"},
 		"and is taken back":        {given{firstAsked, driverCalledImpossible(filling), overrideSize("1500Mi")}, "data-db-0=1500Mi", progressing, ""},
 		"the driver is silent":     {given{firstAsked, specWritten, after(15 * time.Minute)}, "", "ExpansionFailed", "not answered"},
+		"the kubelet is silent":    {given{firstAsked, diskGrew(filling), planned, after(15 * time.Minute)}, "", "ExpansionFailed", "delete pod db-0"},
 		"the class cannot expand":  {given{onClass("data", fixed), declared}, "", "ClassNotExpandable", fixed},
 		"the class is gone":        {given{declared, classGone(online)}, "", "ClassNotFound", online},
 		"the class grows detached": {given{onClass("data", offline), declared}, "", "RestartNotAllowed", "never stops a pod"},
