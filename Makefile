@@ -50,7 +50,7 @@ test-release: tools ## Install the last commit from its release files and from a
 	go test -tags soak -count 1 -v -run '^TestSoak.*$(RUN)' -timeout 1h ./test/release
 
 crash-points: tools ## Put every fault at every write of every flow, with no lab
-	KUBEBUILDER_ASSETS=$(TOOLS) go test -tags soak -p 1 -run '^TestSoak.*$(RUN)' -timeout 0 ./test/crash/...
+	GOGC=400 KUBEBUILDER_ASSETS=$(TOOLS) go test -tags soak -p 1 -run '^TestSoak.*$(RUN)' -timeout 0 ./test/crash/...
 
 # Only a whole run writes its table.
 figures = $(if $(filter .,$(RUN)),go run ./hack/figures docs/$(1).md dist/$(1).txt)
