@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -79,6 +80,14 @@ func TestSoakLabNodeStartsWhileTheAPIServerIsDown(t *testing.T) {
 
 	awaitVolumesOn(t, "node3")
 	cluster.AwaitOperator(t)
+}
+
+func TestSoakLabRestartsAKubeletThatExits(t *testing.T) {
+	config := filepath.Join(strings.TrimSpace(cluster.Run(t, cluster.Lab, "logs")), "../node3/kubelet.yaml")
+	pid := cluster.Run(t, "pgrep", "--full", "^kubelet --config "+regexp.QuoteMeta(config))
+	cluster.Run(t, "kill", "-KILL", strings.TrimSpace(pid))
+
+	awaitVolumesOn(t, "node3")
 }
 
 // awaitVolumesOn starts a new pod with a volume. Until its kubelet is back, a node's old pods still look as they did.

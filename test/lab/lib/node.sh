@@ -143,6 +143,9 @@ featureGates: {KubeletCrashLoopBackOffMax: true}
 crashLoopBackOff: {maxContainerRestartPeriod: $LAB_RESTART_BACKOFF}
 END
   fi
-  spawn "$node-kubelet" kubelet --config "$home/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip "10.200.0.1$n" \
-    --node-labels "topology.kubernetes.io/zone=zone$n"
+  spawn "$node-kubelet" keep_running kubelet --config "$home/kubelet.yaml" --kubeconfig "$KUBECONFIG" \
+    --node-ip "10.200.0.1$n" --node-labels "topology.kubernetes.io/zone=zone$n"
 }
+
+# A kubelet counts on systemd for this. It exits, for one, if containerd listens and is not yet ready.
+keep_running() { until "$@"; do sleep 1; done; }
