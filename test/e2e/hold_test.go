@@ -24,10 +24,7 @@ func holdWhileGrowing(n *cluster.Namespace, pod string) {
 	n.Resize("db", medium)
 	cluster.Eventually(n.T, func() error {
 		claim := cluster.Get[corev1.PersistentVolumeClaim](n, "data-"+pod)
-		resizing := slices.ContainsFunc(claim.Status.Conditions, func(c corev1.PersistentVolumeClaimCondition) bool {
-			return c.Type == corev1.PersistentVolumeClaimResizing
-		})
-		if !resizing || claim.Spec.Resources.Requests.Storage().String() != medium {
+		if !hasCondition(claim, corev1.PersistentVolumeClaimResizing) || claim.Spec.Resources.Requests.Storage().String() != medium {
 			return errors.New("the resizer has not taken the claim up")
 		}
 		return nil
@@ -35,6 +32,28 @@ func holdWhileGrowing(n *cluster.Namespace, pod string) {
 	if held := cluster.Get[corev1.Pod](n, pod); held.DeletionTimestamp == nil || !slices.Contains(held.Finalizers, v1alpha1.HoldFinalizer) {
 		n.T.Fatalf("pod %s is not held while its disk grows", pod)
 	}
+}
+
+func hasCondition(claim *corev1.PersistentVolumeClaim, name corev1.PersistentVolumeClaimConditionType) bool {
+	return slices.ContainsFunc(claim.Status.Conditions, func(c corev1.PersistentVolumeClaimCondition) bool { return c.Type == name })
+}
+
+// remountOnOldKubernetes does what the stall would advise after 15 minutes, where a disk grows under its released pod and
+// the kubelet cannot say that the filesystem will not. It reports whether the cluster is that old.
+func remountOnOldKubernetes(n *cluster.Namespace, pod string) bool {
+	n.T.Helper()
+	if cluster.Has(n.T, cluster.ExpansionRecovery) {
+		return false
+	}
+	cluster.Eventually(n.T, func() error {
+		if hasCondition(cluster.Get[corev1.PersistentVolumeClaim](n, "data-"+pod), corev1.PersistentVolumeClaimFileSystemResizePending) {
+			return nil
+		}
+		return n.CheckCapacity(medium, "data-"+pod)
+	})
+	n.AwaitPods(pod)
+	n.Remove(cluster.Get[corev1.Pod](n, pod))
+	return true
 }
 
 func awaitPodsGone(n *cluster.Namespace, pods ...string) {
@@ -94,6 +113,7 @@ func TestHeldPodIsReleased(t *testing.T) {
 			n.Fault("data-db-1", "clear")
 			c.goOn(n)
 			n.AwaitPods("db-1")
+			remountOnOldKubernetes(n, "db-1")
 			n.AwaitGrown("db", medium)
 		})
 	}
@@ -138,6 +158,10 @@ func TestMaxDowntimePassesWithTheResizerStopped(t *testing.T) {
 
 	expectDowntimeExceeded(n)
 	resizer("start")
+	if !cluster.Has(t, cluster.ExpansionRecovery) {
+		// No error on the claim shows that the resizer is back, so the next try takes the stall's remedy.
+		n.Remove(cluster.Get[v1alpha1.VolumeChange](n, "db-1-1"))
+	}
 	n.AwaitGrown("db", medium)
 	n.ExpectMostDown(1)
 }
@@ -150,8 +174,11 @@ func TestMaxDowntimePassesMidExpansion(t *testing.T) {
 
 	expectDowntimeExceeded(n)
 	n.Fault("data-db-1", "clear")
+	byHand := remountOnOldKubernetes(n, "db-1")
 	n.AwaitGrown("db", medium)
-	n.ExpectMostDown(1)
+	if !byHand {
+		n.ExpectMostDown(1)
+	}
 }
 
 func expectDowntimeExceeded(n *cluster.Namespace) {

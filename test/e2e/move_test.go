@@ -11,7 +11,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/api/v1alpha1"
@@ -63,7 +62,7 @@ func TestShrinkKeepsClaimsAndTheOldVolumes(t *testing.T) {
 	n.AwaitTidy(4)
 	n.Shell("db-0", "touch /tmp/new; test -e /mnt/data/made/by/kubelet/new")
 	claim := cluster.Get[corev1.PersistentVolumeClaim](n, "data-db-0")
-	if claim.Labels["tier"] != "gold" || claim.Annotations["backup"] != "nightly" || !metav1.IsControlledBy(claim, set) {
+	if claim.Labels["tier"] != "gold" || claim.Annotations["backup"] != "nightly" || !ownsClaim(set, claim) {
 		t.Errorf("the claim has lost a label, an annotation or its owner: %v", claim.ObjectMeta)
 	}
 	if kept := n.VolumeOf(keptClaim(n)); kept != old {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -48,14 +49,18 @@ func identities(n *cluster.Namespace) map[string]types.UID {
 	return uids
 }
 
+// ownsClaim does not ask for a controller, which Kubernetes 1.30 does not make the set of its claims.
+func ownsClaim(set *appsv1.StatefulSet, claim *corev1.PersistentVolumeClaim) bool {
+	return slices.ContainsFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == set.UID })
+}
+
 // expectAdopted requires that the pods and claims are the same as before, and belong to the new set.
 func expectAdopted(n *cluster.Namespace, before map[string]types.UID) {
 	n.T.Helper()
 	set := cluster.Get[appsv1.StatefulSet](n, "db")
 	cluster.Eventually(n.T, func() error {
 		for _, pod := range cluster.PodsOf(set) {
-			if !metav1.IsControlledBy(cluster.Get[corev1.Pod](n, pod), set) ||
-				!metav1.IsControlledBy(cluster.Get[corev1.PersistentVolumeClaim](n, "data-"+pod), set) {
+			if !metav1.IsControlledBy(cluster.Get[corev1.Pod](n, pod), set) || !ownsClaim(set, cluster.Get[corev1.PersistentVolumeClaim](n, "data-"+pod)) {
 				return fmt.Errorf("the set does not own pod %s and its claim", pod)
 			}
 		}
