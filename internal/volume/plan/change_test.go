@@ -78,6 +78,7 @@ func TestOnlineSteps(t *testing.T) {
 		"it gives up without a word":    {given{nudged, after(15 * time.Minute)}, "Record Growing ExpansionFailed", "delete pod db-2"},
 		"it says that it is at work":    {given{nudged, kubeletActs("db-2"), after(15 * time.Minute)}, "Wait", ""},
 		"a new pod has its own time":    {given{nudged, after(15 * time.Minute), editPod("db-2", func(p *corev1.Pod) { p.CreationTimestamp.Time = p.CreationTimestamp.AddDate(1, 0, 0) })}, "Wait", ""},
+		"the pod has yet to mount it":   {given{nudged, after(15 * time.Minute), editPod("db-2", func(p *corev1.Pod) { p.Status = corev1.PodStatus{Phase: corev1.PodPending} })}, "Wait", ""},
 		"the capacity is there":         {given{onlineAsked, grownTo("2Gi", claim)}, "Record Succeeded Satisfied", "Grew data-db-2 to 2Gi."},
 		"no pod is there to mount it":   {given{onlineAsked, diskGrew(claim), podGone("db-2")}, "Record Succeeded Satisfied", "when a pod mounts it"},
 		"an ended change stays so":      {given{grow, reached(first, "Succeeded"), paused(true)}, "Wait", ""},

@@ -55,10 +55,10 @@ func (n need) unanswered() *Report {
 	return expansionFailed(n.claim.Name, n.growth, "See the claim's events, and check the driver's resizer.")
 }
 
-// awaitKubelet returns a stall, or else the time until one, if the filesystem has yet to grow under a pod. Before
-// Kubernetes 1.32, a kubelet whose driver will not grow a mounted filesystem gives up and tells nobody.
+// awaitKubelet returns a stall, or else the time until one, if the filesystem has yet to grow under a running pod.
+// Before Kubernetes 1.32, a kubelet whose driver will not grow a mounted filesystem gives up and tells nobody.
 func (n need) awaitKubelet(pod *corev1.Pod, now time.Time) (*Report, time.Duration) {
-	if n.idle || !onNode(pod) || n.nodeBusy || n.nodeDueAt.IsZero() {
+	if n.idle || !onNode(pod) || !begun(pod) || n.nodeBusy || n.nodeDueAt.IsZero() {
 		return nil, 0
 	}
 	if left := n.nodeDueAt.Add(silenceLimit).Sub(now); left > 0 {

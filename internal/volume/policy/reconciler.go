@@ -9,6 +9,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -167,8 +168,9 @@ func (r *Reconciler) act(ctx context.Context, policy *v1alpha1.VolumePolicy, nex
 		note("Claim "+kept.Name+" cannot be released", r.release(ctx, policy, kept))
 	}
 	for _, set := range next.Lapsed {
-		if err := r.removeWish(ctx, set); !observe.Refused(err) {
-			errs = append(errs, err)
+		// It has no effect where it is, so it must not hold up the rest. The next look tries again.
+		if err := r.removeWish(ctx, set); err != nil && !apierrors.IsConflict(err) {
+			ctrl.LoggerFrom(ctx).Info("Cannot remove a lapsed wish", "statefulSet", set.Name, "error", err.Error())
 		}
 	}
 	if err := errors.Join(errs...); err != nil {
