@@ -9,7 +9,7 @@ import (
 
 	"stowage.dev/stowage/internal/etcd/agent"
 	"stowage.dev/stowage/internal/etcd/contract"
-	"stowage.dev/stowage/internal/release"
+	"stowage.dev/stowage/internal/kit/release"
 )
 
 func etcdCommand() *cobra.Command {

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"stowage.dev/stowage/internal/podinit"
 	"stowage.dev/stowage/internal/valkey/agent"
+	"stowage.dev/stowage/internal/workload/podinit"
 )
 
 // version is set by the build.

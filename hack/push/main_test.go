@@ -20,18 +20,13 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/validate"
+
+	"stowage.dev/stowage/test/must"
 )
 
 const password = "sesame"
 
 var asOwner = remote.WithAuth(&authn.Basic{Username: "owner", Password: password})
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // loggedIn starts a registry on loopback that wants a password, stores one as docker login does, and returns a tag there.
 func loggedIn(t *testing.T, stored string) name.Tag {
@@ -47,26 +42,26 @@ func loggedIn(t *testing.T, stored string) name.Tag {
 	t.Cleanup(server.Close)
 	host, folder := server.Listener.Addr().String(), t.TempDir()
 	config := fmt.Appendf(nil, `{"auths": {%q: {"username": "owner", "password": %q}}}`, host, stored)
-	must(t, os.WriteFile(filepath.Join(folder, "config.json"), config, 0o600))
+	must.Succeed(t, os.WriteFile(filepath.Join(folder, "config.json"), config, 0o600))
 	t.Setenv("DOCKER_CONFIG", folder)
 	tag, err := name.NewTag(host + "/team/stowage:1.2.3")
-	must(t, err)
+	must.Succeed(t, err)
 	return tag
 }
 
 // archiveFor returns an image's archive and its ID.
 func archiveFor(t *testing.T, tag name.Tag, architecture string) (string, v1.Hash) {
 	image, err := random.Image(1024, 1)
-	must(t, err)
+	must.Succeed(t, err)
 	config, err := image.ConfigFile()
-	must(t, err)
+	must.Succeed(t, err)
 	config.OS, config.Architecture = "linux", architecture
 	image, err = mutate.ConfigFile(image, config)
-	must(t, err)
+	must.Succeed(t, err)
 	id, err := image.ConfigName()
-	must(t, err)
+	must.Succeed(t, err)
 	path := filepath.Join(t.TempDir(), "image.tar")
-	must(t, tarball.WriteToFile(path, tag, image))
+	must.Succeed(t, tarball.WriteToFile(path, tag, image))
 	return path, id
 }
 
@@ -76,13 +71,13 @@ func TestEachPlatformPullsItsOwnImage(t *testing.T) {
 	arm, armID := archiveFor(t, tag, "arm64")
 
 	digest, err := push(tag.String(), []string{amd, arm})
-	must(t, err)
+	must.Succeed(t, err)
 
 	for architecture, want := range map[string]v1.Hash{"amd64": amdID, "arm64": armID} {
 		for _, reference := range []name.Reference{tag, tag.Digest(digest.String())} {
 			image, err := remote.Image(reference, asOwner, remote.WithPlatform(v1.Platform{OS: "linux", Architecture: architecture}))
-			must(t, err)
-			must(t, validate.Image(image))
+			must.Succeed(t, err)
+			must.Succeed(t, validate.Image(image))
 			if got, err := image.ConfigName(); got != want {
 				t.Errorf("%s gives %s the image %s (%v), want %s.", reference, architecture, got, err, want)
 			}

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"stowage.dev/stowage/internal/volume/plan"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
 // appliedSet is what becomes of a file's set on its way to the API server.
@@ -23,7 +23,7 @@ type appliedSet struct {
 	editsTemplates, reshapes bool
 	// repeats means that it asks for no more than the set's wish has, which the webhook takes with no policy.
 	repeats bool
-	edits   []wish.Edit
+	edits   []pending.Edit
 	// refusal holds whatever the policy.
 	refusal error
 	caveats []string
@@ -37,16 +37,16 @@ func applySet(live *appsv1.StatefulSet, sent sentSet) *appliedSet {
 	}
 	a.request = merged(live, sent)
 	stored := a.request.DeepCopy()
-	edits, err := wish.Record(live, stored)
+	edits, err := pending.Record(live, stored)
 	if err != nil {
 		a.refusal = cmp.Or(a.refusal, err)
 		return a
 	}
 	// Record has refused a stored size that would take hours to compare.
-	a.editsTemplates = wish.EditsTemplates(live, a.request)
+	a.editsTemplates = pending.EditsTemplates(live, a.request)
 	a.edits, a.repeats = edits, !plan.AsksMore(live, stored, edits)
 	a.refusal = cmp.Or(a.refusal, checkVersion(sent, live), checkImmutable(live, stored), checkStrategy(sent, stored))
-	added, removed := wish.Reshape(stored)
+	added, removed := pending.Reshape(stored)
 	a.reshapes = len(added)+len(removed) > 0
 	plan.StageUpdate(stored, live.Spec.Template)
 	*live = *stored
@@ -62,7 +62,7 @@ func (o overlay) followDefaultClass() {
 }
 
 func checkImmutable(live, updated *appsv1.StatefulSet) error {
-	if fields := wish.ImmutableChanges(live, updated); len(fields) > 0 {
+	if fields := pending.ImmutableChanges(live, updated); len(fields) > 0 {
 		return fmt.Errorf("the API server refuses any change of %s, and with it the whole update. Put back what `kubectl get sts %s -n %s -o yaml` shows",
 			either(fields), live.Name, live.Namespace)
 	}

@@ -20,9 +20,9 @@ type placement struct {
 }
 
 // preview reads the cluster's nodes and volumes only for a plan that stops a pod, and only once.
-func (s *inventory) preview(ctx context.Context, world plan.PolicyWorld) (preview plan.Preview, caveats []string, err error) {
-	preview = plan.ForPreview(plan.PreviewWorld{
-		PolicyWorld: world, Quotas: s.quotas.Items, Budgets: s.budgets.Items, Neighbours: s.neighbours(world.Sets),
+func (s *inventory) preview(ctx context.Context, world plan.PolicyState) (preview plan.Preview, caveats []string, err error) {
+	preview = plan.ForPreview(plan.PreviewState{
+		PolicyState: world, Quotas: s.quotas.Items, Budgets: s.budgets.Items, Neighbours: s.neighbours(world.Sets),
 		Comeback: func() eviction.State {
 			if s.shared.placement == nil {
 				s.shared.placement, err = s.readPlacement(ctx)

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
 // request is what plan and resize are asked to declare. Empty parts stay as they are.
@@ -111,7 +111,7 @@ func (s *inventory) volumeNames(policy *v1alpha1.VolumePolicy) []string {
 		}
 	}
 	for _, set := range s.targets(policy) {
-		added, _ := wish.Reshape(set)
+		added, _ := pending.Reshape(set)
 		names = slices.Concat(names, namesOf(set.Spec.VolumeClaimTemplates), namesOf(added))
 	}
 	slices.Sort(names)

@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/pick"
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/plan"
 )
@@ -105,8 +105,8 @@ func (s *inventory) resolve(name string) (target, error) {
 }
 
 // world is what the policy's controller would observe, but for statistics and a recreate's journal.
-func (s *inventory) world(ctx context.Context, policy *v1alpha1.VolumePolicy) (plan.PolicyWorld, error) {
-	world := plan.PolicyWorld{Now: time.Now(), Policy: policy, Classes: s.classes}
+func (s *inventory) world(ctx context.Context, policy *v1alpha1.VolumePolicy) (plan.PolicyState, error) {
+	world := plan.PolicyState{Now: time.Now(), Policy: policy, Classes: s.classes}
 	for _, set := range s.targets(policy) {
 		world.Sets = append(world.Sets, s.setOf(policy, set))
 	}

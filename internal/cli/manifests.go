@@ -16,7 +16,7 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 	kjson "sigs.k8s.io/json"
 
-	"stowage.dev/stowage/internal/untrusted"
+	"stowage.dev/stowage/internal/kit/untrusted"
 )
 
 // manifests are the objects of some files that a plan depends on, in one namespace and in the files' order.

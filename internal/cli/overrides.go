@@ -14,15 +14,15 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/cli/view"
-	"stowage.dev/stowage/internal/untrusted"
+	"stowage.dev/stowage/internal/kit/untrusted"
 	"stowage.dev/stowage/internal/volume/plan"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
 // overridden says where a policy declares something else than a set's owner has asked for.
 func overridden(policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) []string {
 	var notes []string
-	templates, _, _ := wish.Templates(set) // The policy stalls on an error.
+	templates, _, _ := pending.Templates(set) // The policy stalls on an error.
 	for _, template := range templates {
 		differs := func(declared, asked string) {
 			notes = append(notes, fmt.Sprintf("The claims of %s follow the %s in the policy's spec.volumes, and not the %s in StatefulSet %s.",

@@ -161,7 +161,7 @@ func (a *app) releaseAlone(ctx context.Context, c cluster, pod *corev1.Pod) erro
 		if err != nil {
 			return err
 		}
-		world, err := c.moveWorld(ctx, held, change)
+		world, err := c.moveState(ctx, held, change)
 		if err != nil {
 			return err
 		}
@@ -179,8 +179,8 @@ func (a *app) releaseAlone(ctx context.Context, c cluster, pod *corev1.Pod) erro
 	return fail("Pod %s stays held, as its claims keep changing. Run this again.", pod.Name)
 }
 
-func (c cluster) moveWorld(ctx context.Context, pod *corev1.Pod, change *v1alpha1.VolumeChange) (plan.MoveWorld, error) {
-	world := plan.MoveWorld{Pod: pod, Claims: map[string]*corev1.PersistentVolumeClaim{}, Volumes: map[string]*corev1.PersistentVolume{}}
+func (c cluster) moveState(ctx context.Context, pod *corev1.Pod, change *v1alpha1.VolumeChange) (plan.MoveState, error) {
+	world := plan.MoveState{Pod: pod, Claims: map[string]*corev1.PersistentVolumeClaim{}, Volumes: map[string]*corev1.PersistentVolume{}}
 	var claims corev1.PersistentVolumeClaimList
 	if err := c.list(ctx, &claims); err != nil {
 		return world, err

@@ -18,14 +18,14 @@ import (
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/fair"
+	"stowage.dev/stowage/internal/kit/fair"
 	"stowage.dev/stowage/internal/uninstall"
-	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/controller/change"
+	"stowage.dev/stowage/internal/volume/controller/policy"
 	"stowage.dev/stowage/internal/volume/metrics"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/policy"
-	"stowage.dev/stowage/internal/volume/recreate"
-	"stowage.dev/stowage/internal/volume/template"
+	"stowage.dev/stowage/internal/volume/template/recreate"
+	"stowage.dev/stowage/internal/volume/template/webhook"
 	"stowage.dev/stowage/internal/volume/usage"
 	"stowage.dev/stowage/internal/webhookcheck"
 )
@@ -116,7 +116,7 @@ func New(ctx context.Context, config *rest.Config, options ctrl.Options, engine 
 		OnlineProvisioners: engine.OnlineProvisioners, Cooldowns: engine.Cooldowns, ChangesPerDay: engine.ChangesPerDay,
 	}
 	journals := recreate.Journals{Client: writer, Cluster: cluster, Namespace: engine.Namespace, CallOffs: &recreate.CallOffs{}}
-	template.Setup(manager, cluster)
+	webhook.Setup(manager, cluster)
 	uninstall.Drainer{Client: live, Namespace: engine.Namespace, Watched: engine.Watched}.Setup(manager)
 	check := webhookcheck.NewMonitor(live, engine.Namespace, engine.WebhookCheckInterval)
 	policies := &policy.Reconciler{

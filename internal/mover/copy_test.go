@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"stowage.dev/stowage/test/must"
 )
 
 func script(text string) func(*scene) { return func(s *scene) { s.sh(text) } }
@@ -26,7 +28,7 @@ func TestACopyKeeps(t *testing.T) {
 			ln -s x l; ln -P l a/l; mkfifo p; ln p b/p`),
 		"special files": func(s *scene) {
 			s.sh(`mkfifo pipe; mknod character c 240 7; mknod block b 241 9`)
-			s.must(unix.Mknod(filepath.Join(s.src, "socket"), unix.S_IFSOCK|0o640, 0))
+			must.Succeed(s, unix.Mknod(filepath.Join(s.src, "socket"), unix.S_IFSOCK|0o640, 0))
 		},
 		"odd names":         script(`mkdir $'\xff\xfe'; touch $'\xff\xfe/\x80' $'new\nline' ' ' ./-rf '...' "$(printf 'n%.0s' {1..255})"`),
 		"a large directory": script(`seq 3000 | xargs touch`),
@@ -91,8 +93,8 @@ func TestALaterPassFollows(t *testing.T) {
 				s.setAttribute("f", accessACL, acl(6, 7))
 			},
 			func(s *scene) {
-				s.must(unix.Removexattr(filepath.Join(s.src, "f"), "user.gone"))
-				s.must(unix.Removexattr(filepath.Join(s.src, "f"), accessACL))
+				must.Succeed(s, unix.Removexattr(filepath.Join(s.src, "f"), "user.gone"))
+				must.Succeed(s, unix.Removexattr(filepath.Join(s.src, "f"), accessACL))
 				s.setAttribute("f", "user.changed", []byte("2"))
 			},
 		},
@@ -161,18 +163,18 @@ func TestAPathMayBeLongerThanTheKernelAccepts(t *testing.T) {
 	s := newScene(t)
 	deep := strings.Repeat("a-directory-name/", 400)
 	root, err := os.OpenRoot(s.src)
-	s.must(err)
+	must.Succeed(s, err)
 	defer root.Close()
-	s.must(root.MkdirAll(deep, 0o755))
-	s.must(root.WriteFile(deep+"f", []byte("deep"), 0o644))
-	s.must(root.Link(deep+"f", deep+"g"))
-	s.must(root.Symlink("f", deep+"l"))
+	must.Succeed(s, root.MkdirAll(deep, 0o755))
+	must.Succeed(s, root.WriteFile(deep+"f", []byte("deep"), 0o644))
+	must.Succeed(s, root.Link(deep+"f", deep+"g"))
+	must.Succeed(s, root.Symlink("f", deep+"l"))
 	s.pass()
 	copied, err := os.OpenRoot(s.dst)
-	s.must(err)
+	must.Succeed(s, err)
 	defer copied.Close()
 	content, err := copied.ReadFile(deep + "l")
-	s.must(err)
+	must.Succeed(s, err)
 	links := s.find(s.dst, "-links", "2", "-type", "f", "-printf", `%f\0`)
 	if string(content) != "deep" || len(links) != 2 {
 		t.Errorf("the copy holds %q, and the hard links %q", content, links)
@@ -262,7 +264,7 @@ func TestTheMountsLabelIsLeftAlone(t *testing.T) {
 	s.sh(`fill 9 a; fill 9 b; touch $dst/b`)
 	const label, value = "security.selinux", "system_u:object_r:container_file_t:s0:c1,c2"
 	s.setAttribute("a", label, []byte(value))
-	s.must(unix.Setxattr(filepath.Join(s.dst, "b"), label, []byte(value), 0))
+	must.Succeed(s, unix.Setxattr(filepath.Join(s.dst, "b"), label, []byte(value), 0))
 	s.final()
 	for name, want := range map[string]bool{"a": false, "b": true} {
 		have, _ := sized(func(buffer []byte) (int, error) { return unix.Getxattr(filepath.Join(s.dst, name), label, buffer) })

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"stowage.dev/stowage/test/must"
 )
 
 func TestAMoverThatLacksAPermissionNamesTheOwnersAndWritesNothing(t *testing.T) {
@@ -95,7 +97,7 @@ func TestARefusalIsPutDownToSELinuxOnlyIfTheLabelsDiffer(t *testing.T) {
 			t.Parallel()
 			s := newScene(t)
 			s.sh(fsGroup + `chmod ` + c.mode + ` .`)
-			s.must(unix.Setxattr(s.src, labelAttribute, []byte(c.label), 0))
+			must.Succeed(s, unix.Setxattr(s.src, labelAttribute, []byte(c.label), 0))
 			if result := s.start(asUser, fmt.Sprintf("%s=%q", labelVariable, c.own)).stop(); result.Failure != c.want {
 				t.Errorf("the result is %+v, want %q", result, c.want)
 			}

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"stowage.dev/stowage/test/must"
 )
 
 func TestAnUntouchedFileIsNotOpened(t *testing.T) {
@@ -25,19 +27,19 @@ func TestAnUntouchedFileIsNotOpened(t *testing.T) {
 	s.pass()
 	s.sh(`poke 0 touched; touch new`)
 	events, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
-	s.must(err)
+	must.Succeed(s, err)
 	defer closeAll(events)
 	s.pass()
 	s.sh(`poke 0 touched`)
 	for _, dir := range []string{s.src, s.dst} {
 		_, err = unix.InotifyAddWatch(events, dir, unix.IN_ALL_EVENTS)
-		s.must(err)
+		must.Succeed(s, err)
 	}
 	result := s.final()
 
 	seen := make([]byte, 64*kib)
 	_, err = unix.Read(events, seen)
-	s.must(err)
+	must.Succeed(s, err)
 	for name, want := range map[string]bool{"touched": true, "small": false, "large": false, "a": false, "b": false, "link": false} {
 		if have := bytes.Contains(seen, []byte("\x00"+name+"\x00\x00")); have != want {
 			t.Errorf("%s was used: %t", name, have)
@@ -52,7 +54,7 @@ func TestAnUntouchedFileIsNotOpened(t *testing.T) {
 func (s *scene) sectors() (read, written int64) {
 	device := s.stat(s.dst, ".").Dev
 	stat, err := os.ReadFile("/sys/dev/block/" + strconv.Itoa(int(unix.Major(device))) + ":" + strconv.Itoa(int(unix.Minor(device))) + "/stat")
-	s.must(err)
+	must.Succeed(s, err)
 	fields := strings.Fields(string(stat))
 	read, _ = strconv.ParseInt(fields[2], 10, 64)
 	written, _ = strconv.ParseInt(fields[6], 10, 64)
@@ -101,14 +103,14 @@ func TestWritesToAMappedPageAreCopied(t *testing.T) {
 			s := sceneOn(t, source(t), newDirectory(xfs))
 			s.sh(`fill 4K f`)
 			fd, err := unix.Open(filepath.Join(s.src, "f"), unix.O_RDWR|unix.O_CLOEXEC, 0)
-			s.must(err)
+			must.Succeed(s, err)
 			defer closeAll(fd)
 			page, err := unix.Mmap(fd, 0, 4*kib, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-			s.must(err)
+			must.Succeed(s, err)
 			page[0]++
 			s.pass()
 			page[0]++
-			s.must(unix.Munmap(page))
+			must.Succeed(s, unix.Munmap(page))
 			s.final()
 			s.wantEqual()
 		})
@@ -122,10 +124,10 @@ func TestAWriteInTheSameTickIsCopied(t *testing.T) {
 	s.options.settleTime = 0
 	file := filepath.Join(s.src, "f")
 	for sameTick := false; !sameTick; {
-		s.must(os.WriteFile(file, []byte("before"), 0o644))
+		must.Succeed(s, os.WriteFile(file, []byte("before"), 0o644))
 		before := s.stat(s.src, "f")
 		s.pass()
-		s.must(os.WriteFile(file, []byte("after!"), 0o644))
+		must.Succeed(s, os.WriteFile(file, []byte("after!"), 0o644))
 		after := s.stat(s.src, "f")
 		sameTick = stampOf(&before) == stampOf(&after)
 	}
@@ -197,7 +199,7 @@ func TestVerificationReadsTheDisk(t *testing.T) {
 			t.Parallel()
 			s := sceneOn(t, newDirectory(xfs), mountLoop(t, "8M", "mkfs.ext4", "-I", "256"))
 			content := noise(rand.New(rand.NewPCG(1, 2)), c.size)
-			s.must(os.WriteFile(filepath.Join(s.src, "f"), content, 0o644))
+			must.Succeed(s, os.WriteFile(filepath.Join(s.src, "f"), content, 0o644))
 			s.at(written, "f", func() { s.corrupt(content[c.at : c.at+32]) })
 			var result Result
 			if c.final {
@@ -215,13 +217,13 @@ func TestReadingBackWithoutDirectIOReadsTheDisk(t *testing.T) {
 	s := sceneOn(t, newDirectory(xfs), mountLoop(t, "8M", "mkfs.ext4", "-I", "256"))
 	content := noise(rand.New(rand.NewPCG(1, 2)), 5000)
 	file, err := os.Create(filepath.Join(s.dst, "f"))
-	s.must(err)
+	must.Succeed(s, err)
 	defer file.Close()
 	_, err = file.Write(content)
-	s.must(err)
+	must.Succeed(s, err)
 	s.corrupt(content[:32])
 	onDisk, err := readEvicted(int(file.Fd()), make([]byte, 8*kib), span{0, 5000})
-	s.must(err)
+	must.Succeed(s, err)
 	if content[0] = ^content[0]; !bytes.Equal(onDisk, content) {
 		t.Error("it did not read what the disk holds")
 	}

@@ -15,6 +15,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"stowage.dev/stowage/test/must"
 )
 
 // The ways in which a pod runs the mover, as flags of setpriv.
@@ -42,19 +44,19 @@ var processes atomic.Int32
 func (s *scene) start(user []string, env ...string) *process {
 	s.Helper()
 	job, err := json.Marshal(s.job)
-	s.must(err)
+	must.Succeed(s, err)
 	// An address of its own on loopback, so that tests need not agree on ports.
 	n := processes.Add(1)
 	p := &process{scene: s, ended: make(chan struct{}), resultFile: filepath.Join(newDirectory(work), "result"),
 		address: fmt.Sprintf("127.%d.%d.%d:%d", 1+os.Getpid()%250, n/250, 1+n%250, ReadyPort)}
-	s.must(os.Chmod(filepath.Dir(p.resultFile), 0o777))
+	must.Succeed(s, os.Chmod(filepath.Dir(p.resultFile), 0o777))
 	p.latest.Store(&Progress{})
 	p.command = exec.Command("setpriv", append(user, filepath.Join(work, "mover"), p.resultFile, p.address)...)
 	p.command.Env = append(append(os.Environ(), jobVariable+"="+string(job)), env...)
 	p.command.Stderr = &p.stderr
 	stdout, err := p.command.StdoutPipe()
-	s.must(err)
-	s.must(p.command.Start())
+	must.Succeed(s, err)
+	must.Succeed(s, p.command.Start())
 	go func() {
 		defer close(p.ended)
 		for lines := bufio.NewScanner(stdout); lines.Scan(); {
@@ -124,7 +126,7 @@ func (p *process) result() Result {
 		p.Fatalf("%v, after %v: %s", err, p.command.ProcessState, &p.stderr)
 	}
 	var result Result
-	p.must(json.Unmarshal(encoded, &result))
+	must.Succeed(p, json.Unmarshal(encoded, &result))
 	code := p.command.ProcessState.ExitCode()
 	if result.Failure == "" && (code != 0 || p.stderr.Len() > 0) || result.Failure != "" && code != 1 {
 		p.Errorf("the mover exited with %d and %+v, and said %q", code, result, &p.stderr)
@@ -211,7 +213,7 @@ func TestAUserCopiesItsReadOnlyFilesAcrossPasses(t *testing.T) {
 			p := s.start(asUser)
 			p.awaitReady()
 			// Paused, since the files are root's for a moment.
-			s.must(p.command.Process.Signal(syscall.SIGSTOP))
+			must.Succeed(s, p.command.Process.Signal(syscall.SIGSTOP))
 			s.sh(`rm -r d/gone; poke 0 d/small; poke 2M d/large; fill 9 d/new; chgrp 1001 d/new; ln d/large d/link2` + lock)
 			for _, name := range []string{"d", "d/small", "d/new"} {
 				s.setAttribute(name, "user.x", []byte("2"))
@@ -222,7 +224,7 @@ func TestAUserCopiesItsReadOnlyFilesAcrossPasses(t *testing.T) {
 				s.sh(`chmod 0 $dst/d/* $dst/d`)
 				p = s.start(asUser)
 			}
-			s.must(p.command.Process.Signal(syscall.SIGCONT))
+			must.Succeed(s, p.command.Process.Signal(syscall.SIGCONT))
 			s.wantSuccess(p.stop())
 			s.wantSame(s.src+"/d", s.dst+"/d")
 		})

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"stowage.dev/stowage/test/must"
 )
 
 var seeds = flag.Uint64("seeds", 12, "how many random histories each property test tries")
@@ -24,7 +26,7 @@ func eachSeed(t *testing.T, test func(s *scene, m *mutator, seed uint64)) {
 			on := [][2]string{{ext4, xfs}, {xfs, ext4}, {xfs, xfs}}[seed%3]
 			s := sceneOn(t, newDirectory(on[0]), newDirectory(on[1]))
 			test(s, &mutator{Rand: rand.New(rand.NewPCG(seed, 0)), root: s.src}, seed)
-			s.must(errors.Join(os.RemoveAll(s.src), os.RemoveAll(s.dst)))
+			must.Succeed(s, errors.Join(os.RemoveAll(s.src), os.RemoveAll(s.dst)))
 		})
 	}
 }
@@ -58,7 +60,7 @@ func (s *scene) abandonAfter(steps int64) {
 		}
 	}
 	if _, err := s.mover.pass(ctx); !errors.Is(err, context.Canceled) {
-		s.must(err)
+		must.Succeed(s, err)
 	}
 }
 

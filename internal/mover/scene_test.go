@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"stowage.dev/stowage/test/must"
 )
 
 const (
@@ -41,8 +43,8 @@ func sceneOn(t *testing.T, src, dst string) *scene {
 
 func (s *scene) readOnly(dir string) string {
 	view := newDirectory(work)
-	s.must(unix.Mount(dir, view, "", unix.MS_BIND, ""))
-	s.must(unix.Mount("", view, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, ""))
+	must.Succeed(s, unix.Mount(dir, view, "", unix.MS_BIND, ""))
+	must.Succeed(s, unix.Mount("", view, "", unix.MS_BIND|unix.MS_REMOUNT|unix.MS_RDONLY, ""))
 	return view
 }
 
@@ -67,13 +69,6 @@ func mountLoop(t *testing.T, size, mkfs string, flags ...string) string {
 	return dir
 }
 
-func (s *scene) must(err error) {
-	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
-}
-
 // sh runs a script in the source, with the destination in $dst. It may be called from a hook.
 func (s *scene) sh(script string) {
 	s.Helper()
@@ -88,13 +83,13 @@ func (s *scene) sh(script string) {
 
 func (s *scene) setAttribute(name, attribute string, value []byte) {
 	s.Helper()
-	s.must(unix.Lsetxattr(filepath.Join(s.src, name), attribute, value, 0))
+	must.Succeed(s, unix.Lsetxattr(filepath.Join(s.src, name), attribute, value, 0))
 }
 
 func (s *scene) stat(dir, name string) unix.Stat_t {
 	s.Helper()
 	var stat unix.Stat_t
-	s.must(unix.Lstat(filepath.Join(dir, name), &stat))
+	must.Succeed(s, unix.Lstat(filepath.Join(dir, name), &stat))
 	return stat
 }
 
@@ -133,7 +128,7 @@ func (s *scene) started() *mover {
 	if s.mover == nil {
 		var err error
 		s.mover, err = newMover(s.job, s.options)
-		s.must(err)
+		must.Succeed(s, err)
 		s.Cleanup(s.mover.close)
 	}
 	return s.mover
@@ -225,7 +220,7 @@ func (s *scene) find(dir string, args ...string) []string {
 	find := exec.Command("find", append([]string{"."}, args...)...)
 	find.Dir = dir
 	output, err := find.Output()
-	s.must(err)
+	must.Succeed(s, err)
 	return slices.Sorted(slices.Values(strings.FieldsFunc(string(output), func(r rune) bool { return r == 0 })))
 }
 

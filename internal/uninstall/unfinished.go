@@ -16,7 +16,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
-	"stowage.dev/stowage/internal/volume/recreate"
+	"stowage.dev/stowage/internal/volume/template/recreate"
 )
 
 // maxNamed keeps the message readable.

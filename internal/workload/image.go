@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/release"
+	"stowage.dev/stowage/internal/kit/release"
 	"stowage.dev/stowage/internal/report"
 )
 

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/certificate"
+	"stowage.dev/stowage/internal/kit/certificate"
 	"stowage.dev/stowage/internal/report"
 )
 

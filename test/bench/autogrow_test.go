@@ -15,6 +15,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 const (
@@ -70,7 +71,7 @@ func BenchmarkAutoGrow(b *testing.B) {
 			})
 		}
 	}
-	cluster.Must(b, writers.Wait())
+	must.Succeed(b, writers.Wait())
 
 	fastest, base := fastestOf(b, ahead), fastestOf(b, baseline)
 	report(b, "MiB/s", []float64{fastest.mibPerSecond})

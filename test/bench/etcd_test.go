@@ -16,9 +16,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/certificate"
+	"stowage.dev/stowage/internal/kit/certificate"
 	"stowage.dev/stowage/internal/workload"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // electionTimeout is etcd's default.
@@ -56,7 +57,7 @@ func BenchmarkEtcdCreation(b *testing.B) {
 // removeAndAwaitPods leaves the next round a quiet machine.
 func removeAndAwaitPods(n *cluster.Namespace, owner client.Object) {
 	var pods corev1.PodList
-	cluster.Must(n.T, n.List(n.T.Context(), &pods))
+	must.Succeed(n.T, n.List(n.T.Context(), &pods))
 	n.Remove(owner)
 	n.AwaitGone(pods.Items...)
 }
@@ -65,9 +66,9 @@ func removeAndAwaitPods(n *cluster.Namespace, owner client.Object) {
 func staticEtcd(n *cluster.Namespace) (*corev1.Secret, *corev1.Service, *appsv1.StatefulSet) {
 	domain := floorName + "." + n.Name + ".svc"
 	authority, err := certificate.RenewAuthority(certificate.Bundle{}, floorName, time.Now())
-	cluster.Must(n.T, err)
+	must.Succeed(n.T, err)
 	bundle, err := certificate.Renew(certificate.Bundle{}, authority, []string{"*." + domain}, time.Hour, time.Now())
-	cluster.Must(n.T, err)
+	must.Succeed(n.T, err)
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: floorName}}
 	workload.PutBundle(secret, bundle)
 

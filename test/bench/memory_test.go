@@ -14,6 +14,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // BenchmarkMemory reads a new manager's resident memory with no policy, and after it has grown 10 sets of 3 pods.
@@ -51,10 +52,10 @@ func residentMiB(b *testing.B) float64 {
 	b.Helper()
 	time.Sleep(3 * time.Second) // A new leader fills its caches.
 	response, err := http.Get("http://" + net.JoinHostPort(cluster.OperatorPods(b)[0].Status.PodIP, "8080") + "/metrics")
-	cluster.Must(b, err)
+	must.Succeed(b, err)
 	defer response.Body.Close()
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(response.Body)
-	cluster.Must(b, err)
+	must.Succeed(b, err)
 	return families["process_resident_memory_bytes"].GetMetric()[0].GetGauge().GetValue() / (1 << 20)
 }

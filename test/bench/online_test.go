@@ -15,6 +15,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // BenchmarkOnlineGrowth times an edit until three pods see the space, for three like sets in turn.
@@ -61,7 +62,7 @@ func untilSpace(n *cluster.Namespace, pods []string, edit func()) float64 {
 	began := time.Now()
 	edit()
 	watching.Wait()
-	cluster.Must(n.T, errors.Join(errs...))
+	must.Succeed(n.T, errors.Join(errs...))
 	return time.Since(began).Seconds()
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // BenchmarkStatus times kubectl stowage status and kubectl get pvc in turn, over 1,000 claims in 10 policies. The sets
@@ -30,7 +31,7 @@ func BenchmarkStatus(b *testing.B) {
 		claim.Name = fmt.Sprintf("data-db%d-%d", i/claimsPerSet, i%claimsPerSet)
 		creating.Go(func() error { return n.Create(b.Context(), claim) })
 	}
-	cluster.Must(b, creating.Wait())
+	must.Succeed(b, creating.Wait())
 	for i := range sets {
 		name := fmt.Sprintf("db%d", i)
 		n.Add(cluster.Set(name, 0, template))
@@ -44,7 +45,7 @@ func BenchmarkStatus(b *testing.B) {
 	}
 
 	built, err := filepath.Abs(cluster.Root + "/bin")
-	cluster.Must(b, err)
+	must.Succeed(b, err)
 	b.Setenv("PATH", built+":"+os.Getenv("PATH"))
 	milliseconds := func(args ...string) float64 {
 		began := time.Now()

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // The single steps of the floor's script.
@@ -96,7 +97,7 @@ func (s *scripted) promote(replica cluster.Member, command string) {
 func (s *scripted) migrate(shard int, from, to cluster.Member) {
 	const count = cluster.Slots / 12
 	source, err := s.client.Self(from.IP)
-	cluster.Must(s.T, err)
+	must.Succeed(s.T, err)
 	end := firstSlot(shard + 1)
 	s.cli(from, fmt.Sprintf("CLUSTER MIGRATESLOTS SLOTSRANGE %d %d NODE %s", end-count, end-1, to.ID))
 	s.awaitSlots(from, func(slots int) bool { return slots == source.Slots-count })

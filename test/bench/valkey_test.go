@@ -10,6 +10,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // valkeyRounds is fewer than rounds, as each takes minutes.
@@ -131,7 +132,7 @@ func (o *operated) grow() {
 		o.apply(func(spec *v1alpha1.ValkeyClusterSpec) { spec.Storage = cluster.Disk(sizeAt(1), "online") })
 	})
 	for _, pod := range o.Pods() {
-		cluster.Must(o.T, o.CheckCapacity(sizeAt(1), cluster.ClaimsOf(&pod)...))
+		must.Succeed(o.T, o.CheckCapacity(sizeAt(1), cluster.ClaimsOf(&pod)...))
 	}
 }
 

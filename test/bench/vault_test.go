@@ -19,6 +19,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 const (
@@ -128,7 +129,7 @@ func (s *staticVault) create() {
 		Keys  []string
 		Token string `json:"root_token"`
 	}
-	cluster.Must(s.T, errors.Join(err, json.Unmarshal([]byte(answer), &keys)))
+	must.Succeed(s.T, errors.Join(err, json.Unmarshal([]byte(answer), &keys)))
 	s.keys, s.Token = keys.Keys[:3], keys.Token
 	s.unseal(staticVaultNodes...)
 	cluster.Promptly(s.T, func() error { return s.CheckReady(cluster.PodsOf(etcd)...) })
@@ -149,14 +150,14 @@ func (s *staticVault) started(node string) (client cluster.VaultClient) {
 
 func (s *staticVault) unseal(nodes ...string) {
 	for _, node := range nodes {
-		cluster.Must(s.T, s.started(node).Unseal(s.keys...))
+		must.Succeed(s.T, s.started(node).Unseal(s.keys...))
 	}
 	cluster.Promptly(s.T, func() error { return s.CheckReady(nodes...) })
 }
 
 // roll ends with the first node, which was unsealed first, and so is active.
 func (s *staticVault) roll() {
-	cluster.Must(s.T, s.started("floor-0").CheckActive())
+	must.Succeed(s.T, s.started("floor-0").CheckActive())
 	for _, node := range slices.Backward(staticVaultNodes) {
 		pod := cluster.Get[corev1.Pod](s.Namespace, node)
 		s.Remove(pod)

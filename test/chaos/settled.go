@@ -13,6 +13,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 func (s *Storm) checkSettled() error {
@@ -64,7 +65,7 @@ func (s *Storm) retry(w *Workload, policy *v1alpha1.VolumePolicy) {
 // checkPods requires that none is held, and that each has the declared disk.
 func (w *Workload) checkPods() error {
 	var pods corev1.PodList
-	cluster.Must(w.T, w.List(w.T.Context(), &pods))
+	must.Succeed(w.T, w.List(w.T.Context(), &pods))
 	used := 0
 	for _, pod := range pods.Items {
 		if slices.Contains(pod.Finalizers, v1alpha1.HoldFinalizer) || pod.DeletionTimestamp != nil {

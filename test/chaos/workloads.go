@@ -9,6 +9,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // Workload is a database in a namespace of its own.
@@ -86,7 +87,7 @@ func Vault(t testing.TB) *Workload {
 	v.Declare(v1alpha1.VaultServiceSpec{Nodes: 2, Unseal: &v1alpha1.VaultUnseal{}, Etcd: v1alpha1.EtcdClusterSpec{Storage: firstDisk.storage()}})
 	v.AwaitHealthy()
 	v.Token = string(cluster.Get[corev1.Secret](v.Namespace, v.Service+"-keys").Data["root-token"])
-	cluster.Must(t, v.ClientOf(v.Service+"-active").Mount())
+	must.Succeed(t, v.ClientOf(v.Service+"-active").Mount())
 	return &Workload{
 		Namespace: v.Namespace, name: "vault", policy: v.Store.Cluster, claims: 3, declared: firstDisk,
 		lossless: v.Lossless, checkHealthy: v.CheckHealthy,

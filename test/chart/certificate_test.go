@@ -21,6 +21,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/doctor"
+	"stowage.dev/stowage/test/must"
 )
 
 const (
@@ -35,7 +36,7 @@ func (r *release) keepsTheFirstAuthority() {
 	data := map[string][]byte{}
 	issue := func(name string, template, issuer *x509.Certificate, issuerKey *rsa.PrivateKey) *rsa.PrivateKey {
 		key, err := rsa.GenerateKey(rand.Reader, 2048)
-		r.must(err)
+		must.Succeed(r, err)
 		if issuerKey == nil {
 			issuerKey = key
 		}
@@ -55,13 +56,13 @@ func (r *release) keepsTheFirstAuthority() {
 	}, authority, issue("ca", authority, authority, nil))
 	edit(r, own, secretName, func(secret *corev1.Secret) { secret.Data = data })
 	for _, namespace := range []string{shop, billing} {
-		r.must(server.Admin.Create(r.Context(), policyOfDB(namespace)))
+		must.Succeed(r, server.Admin.Create(r.Context(), policyOfDB(namespace)))
 	}
 
 	r.service, r.replica = r.startService(), r.startReplica()
 
 	r.awaitAnswer()
-	r.await(func() error { return r.checkTrusted(data["ca.crt"]) })
+	must.Eventually(r, func() error { return r.checkTrusted(data["ca.crt"]) })
 }
 
 func policyOfDB(namespace string) *v1alpha1.VolumePolicy {
@@ -79,9 +80,9 @@ func (r *release) renews() {
 	restore := r.revoke("update", "admissionregistration.k8s.io", "mutatingwebhookconfigurations")
 	r.age("ca")
 	r.awaitAnswer()
-	r.must(r.checkTrusted(trusted))
+	must.Succeed(r, r.checkTrusted(trusted))
 	restore()
-	r.await(func() error { return r.checkTrusted(r.secret()["ca.crt"]) })
+	must.Eventually(r, func() error { return r.checkTrusted(r.secret()["ca.crt"]) })
 	r.awaitAnswer()
 
 	for _, damage := range []func(*corev1.Secret){
@@ -91,7 +92,7 @@ func (r *release) renews() {
 	} {
 		before := r.secret()["tls.crt"]
 		edit(r, own, secretName, damage)
-		r.await(func() error {
+		must.Eventually(r, func() error {
 			if now := r.secret()["tls.crt"]; len(now) == 0 || bytes.Equal(now, before) {
 				return errors.New("there is no new certificate")
 			}
@@ -104,13 +105,13 @@ func (r *release) renews() {
 func (r *release) secret() map[string][]byte { return get[corev1.Secret](r, own, secretName).Data }
 
 func (r *release) encoded(certificate []byte, err error) []byte {
-	r.must(err)
+	must.Succeed(r, err)
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate})
 }
 
 func (r *release) pair(data map[string][]byte, name string) tls.Certificate {
 	pair, err := tls.X509KeyPair(data[name+".crt"], data[name+".key"])
-	r.must(err)
+	must.Succeed(r, err)
 	return pair
 }
 
@@ -122,7 +123,7 @@ func (r *release) age(name string) {
 		old.NotBefore, old.NotAfter = old.NotBefore.Add(-passed), old.NotAfter.Add(-passed)
 		secret.Data[name+".crt"] = r.encoded(x509.CreateCertificate(rand.Reader, old, authority.Leaf, old.PublicKey, authority.PrivateKey))
 	})
-	r.await(func() error {
+	must.Eventually(r, func() error {
 		if end := r.pair(r.secret(), name).Leaf.NotAfter; time.Until(end) < year-day {
 			return fmt.Errorf("%s.crt ends at %s", name, end)
 		}
@@ -133,7 +134,7 @@ func (r *release) age(name string) {
 // awaitAnswer waits until the replica serves what the Secret has, and the API server accepts that on a new connection.
 func (r *release) awaitAnswer() {
 	r.Helper()
-	r.await(func() error {
+	must.Eventually(r, func() error {
 		data, roots := r.secret(), x509.NewCertPool()
 		roots.AppendCertsFromPEM(data["ca.crt"])
 		connection, err := tls.Dial("tcp", r.replica.webhook, &tls.Config{ServerName: serverName, RootCAs: roots})
@@ -147,7 +148,7 @@ func (r *release) awaitAnswer() {
 		return nil
 	})
 	r.service.route(r.replica.webhook)
-	r.await(func() error { return r.tryResize(shop) })
+	must.Eventually(r, func() error { return r.tryResize(shop) })
 }
 
 func (r *release) checkTrusted(authority []byte) error {
@@ -172,7 +173,7 @@ func (r *release) revoke(verb, group, resource string) (restore func()) {
 }
 
 func (r *release) awaitRight(user string, right doctor.Right, want bool) {
-	r.await(func() error {
+	must.Eventually(r, func() error {
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{User: user, ResourceAttributes: &right}}
 		if r.create(review); review.Status.Allowed != want {
 			return fmt.Errorf("whether %s may %+v: %t", user, right, review.Status.Allowed)

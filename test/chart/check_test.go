@@ -21,12 +21,13 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/cli"
 	"stowage.dev/stowage/internal/webhookcheck"
+	"stowage.dev/stowage/test/must"
 )
 
 // awaitVerdict waits until every policy and the metric have it. No words stand for an answer.
 func (r *release) awaitVerdict(words ...string) {
 	r.Helper()
-	r.await(func() error {
+	must.Eventually(r, func() error {
 		for _, namespace := range []string{shop, billing} {
 			said := meta.FindStatusCondition(get[v1alpha1.VolumePolicy](r, namespace, "db").Status.Conditions, v1alpha1.ConditionWebhookReachable)
 			if said == nil || (said.Status == metav1.ConditionTrue) != (len(words) == 0) {
@@ -59,7 +60,7 @@ func (r *release) metric(series string) (value int, found bool) {
 	}
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	r.must(err)
+	must.Succeed(r, err)
 	match := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(series) + ` (\d+)$`).FindSubmatch(text)
 	if match == nil {
 		return 0, false
@@ -75,7 +76,7 @@ func (r *release) plugin(user, line string, code int, words ...string) string {
 	if got := cli.Run(r.Context(), "dev", append(strings.Fields(line), "--kubeconfig="+r.kubeconfig(user)), streams); got != code {
 		r.Fatalf("%s exits with %d, want %d:\n%s%s", line, got, code, out, errOut)
 	}
-	r.must(checkWords(out.String(), words...))
+	must.Succeed(r, checkWords(out.String(), words...))
 	return out.String()
 }
 
@@ -85,9 +86,9 @@ func (r *release) reportsOutages() {
 	r.service.route("")
 	r.awaitVerdict("firewall", "hostNetwork", "The API server said: Post")
 	r.plugin("", "status db -n "+shop, 0, "Webhook:", "firewall")
-	r.await(func() error {
+	must.Eventually(r, func() error {
 		var events eventsv1.EventList
-		r.must(server.Admin.List(r.Context(), &events, client.InNamespace(shop), client.MatchingFields{"reason": v1alpha1.ReasonWebhookUnreachable}))
+		must.Succeed(r, server.Admin.List(r.Context(), &events, client.InNamespace(shop), client.MatchingFields{"reason": v1alpha1.ReasonWebhookUnreachable}))
 		if len(events.Items) == 0 {
 			return fmt.Errorf("there is no event %s", v1alpha1.ReasonWebhookUnreachable)
 		}
@@ -104,29 +105,29 @@ func (r *release) reportsOutages() {
 	r.awaitVerdict()
 
 	configuration := get[admissionv1.MutatingWebhookConfiguration](r, "", "stowage")
-	r.must(server.Admin.Delete(r.Context(), configuration))
+	must.Succeed(r, server.Admin.Delete(r.Context(), configuration))
 	r.awaitVerdict("MutatingWebhookConfiguration stowage is missing")
 	configuration.ResourceVersion = ""
-	r.must(server.Admin.Create(r.Context(), configuration))
+	must.Succeed(r, server.Admin.Create(r.Context(), configuration))
 	r.awaitVerdict()
 }
 
 func (r *release) growsWithoutTheWebhook() {
 	ctx := r.Context()
-	r.must(server.Admin.Create(ctx, &storagev1.StorageClass{
+	must.Succeed(r, server.Admin.Create(ctx, &storagev1.StorageClass{
 		ObjectMeta: metav1.ObjectMeta{Name: "fast"}, Provisioner: "fast.example.com", AllowVolumeExpansion: new(true),
 	}))
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: shop, Name: "data-db-0"}, Spec: claimSpec("1Gi")}
 	claim.Spec.VolumeName = "volume"
-	r.must(server.Admin.Create(ctx, claim))
+	must.Succeed(r, server.Admin.Create(ctx, claim))
 	claim.Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, Capacity: claim.Spec.Resources.Requests}
-	r.must(server.Admin.Status().Update(ctx, claim))
+	must.Succeed(r, server.Admin.Status().Update(ctx, claim))
 
 	edit(r, shop, "db", func(policy *v1alpha1.VolumePolicy) {
 		policy.Spec.Volumes = []v1alpha1.Volume{{Name: "data", Size: new(resource.MustParse("2Gi"))}}
 	})
 
-	r.await(func() error {
+	must.Eventually(r, func() error {
 		if claim = get[corev1.PersistentVolumeClaim](r, shop, claim.Name); claim.Spec.Resources.Requests.Storage().String() != "2Gi" {
 			return fmt.Errorf("the claim does not grow: %+v", get[v1alpha1.VolumePolicy](r, shop, "db").Status)
 		}
@@ -145,15 +146,15 @@ func (r *release) restartsQuietly() {
 		// The first pass may be from before the verdict. The status of a new policy is from after it.
 		marker := policyOfDB(shop)
 		marker.Name, marker.Spec.Target.StatefulSet = "marker", "none"
-		r.must(server.Admin.Create(r.Context(), marker))
-		r.await(func() error {
+		must.Succeed(r, server.Admin.Create(r.Context(), marker))
+		must.Eventually(r, func() error {
 			depth, _ := r.metric(`workqueue_depth{controller="volumepolicy",name="volumepolicy",priority="0"}`)
 			if depth > 0 || get[v1alpha1.VolumePolicy](r, shop, marker.Name).Status.ObservedGeneration == 0 {
 				return fmt.Errorf("the new policy has no status, or %d others wait", depth)
 			}
 			return nil
 		})
-		r.must(server.Admin.Delete(r.Context(), marker))
+		must.Succeed(r, server.Admin.Delete(r.Context(), marker))
 		if after := get[v1alpha1.VolumePolicy](r, billing, "db"); after.ResourceVersion != before.ResourceVersion {
 			r.Errorf("The status went from %+v to %+v.", before.Status, after.Status)
 		}
@@ -176,9 +177,9 @@ func (r *release) blocksNothing() {
 	for _, namespace := range []string{own, shop, outside} {
 		policy := policyOfDB(namespace)
 		policy.Name = "stowage-webhook-check"
-		r.must(server.Admin.Create(r.Context(), policy.DeepCopy(), client.DryRunAll))
+		must.Succeed(r, server.Admin.Create(r.Context(), policy.DeepCopy(), client.DryRunAll))
 		policy.Labels = map[string]string{v1alpha1.RoleLabel: "webhook-check"}
-		r.must(server.Admin.Create(r.Context(), policy))
-		r.must(server.Admin.Delete(r.Context(), policy))
+		must.Succeed(r, server.Admin.Create(r.Context(), policy))
+		must.Succeed(r, server.Admin.Delete(r.Context(), policy))
 	}
 }

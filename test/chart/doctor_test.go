@@ -11,12 +11,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/internal/doctor"
+	"stowage.dev/stowage/test/must"
 )
 
 func (r *release) create(objects ...client.Object) {
 	r.Helper()
 	for _, object := range objects {
-		r.must(server.Admin.Create(r.Context(), object))
+		must.Succeed(r, server.Admin.Create(r.Context(), object))
 	}
 }
 
@@ -48,7 +49,7 @@ func (r *release) diagnosesBefore() {
 	)
 	r.plugin("", "doctor", 0, "[warning] Statistics: By kubeadm's", "usage.kubelet.selfSigned=true", "[warning] StorageClass lvm", "lvm    topolvm.io   online  no")
 	var diagnosis doctor.Diagnosis
-	r.must(json.Unmarshal([]byte(r.plugin("", "doctor -o json", 0)), &diagnosis))
+	must.Succeed(r, json.Unmarshal([]byte(r.plugin("", "doctor -o json", 0)), &diagnosis))
 	if len(diagnosis.Classes) != 1 || diagnosis.Findings[0].Result != doctor.OK {
 		r.Errorf("For programs it says %+v.", diagnosis)
 	}
@@ -69,16 +70,16 @@ func (r *release) diagnosesAfter() {
 	r.plugin("", "doctor", 3, "[failed] Operator: No pod is Ready", "[ok] Webhook", "[ok] The operator's rights")
 	deployment := get[appsv1.Deployment](r, own, "stowage")
 	deployment.Status = appsv1.DeploymentStatus{Replicas: 2, ReadyReplicas: 2}
-	r.must(server.Admin.Status().Update(r.Context(), deployment))
+	must.Succeed(r, server.Admin.Status().Update(r.Context(), deployment))
 	r.plugin("", "doctor", 3, "[failed] Statistics", "usage.kubelet.selfSigned=true")
-	r.must(server.Admin.Delete(r.Context(), get[corev1.ConfigMap](r, metav1.NamespaceSystem, "kubelet-config")))
+	must.Succeed(r, server.Admin.Delete(r.Context(), get[corev1.ConfigMap](r, metav1.NamespaceSystem, "kubelet-config")))
 	r.plugin("", "doctor -n "+shop, 0, "[ok] Operator", "[ok] Your rights to use")
 	r.plugin("", "doctor -n "+outside, 0, "[warning] Operator", "watchNamespaces")
 
 	authority := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "openshift-config-managed", Name: "kubelet-serving-ca"}}
 	r.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: authority.Namespace}}, authority)
 	r.plugin("", "doctor", 3, "[failed] Statistics: OpenShift")
-	r.must(server.Admin.Delete(r.Context(), authority))
+	must.Succeed(r, server.Admin.Delete(r.Context(), authority))
 
 	restore := r.revoke("patch", "", "persistentvolumes")
 	r.plugin("", "doctor", 3, "[failed] The operator's rights", "patch persistentvolumes")

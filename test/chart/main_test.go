@@ -4,19 +4,17 @@
 package chart
 
 import (
-	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
-	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/test/crash/fault"
+	"stowage.dev/stowage/test/must"
 )
 
 const (
@@ -66,30 +64,10 @@ type release struct {
 	replica *replica
 }
 
-func (r *release) must(err error) {
-	r.Helper()
-	if err != nil {
-		r.Fatal(err)
-	}
-}
-
-// await repeats a check until it has nothing to complain of.
-func (r *release) await(check func() error) {
-	r.Helper()
-	var complaint error
-	err := wait.PollUntilContextTimeout(r.Context(), 50*time.Millisecond, fault.Patience, true, func(context.Context) (bool, error) {
-		complaint = check()
-		return complaint == nil, nil
-	})
-	if err != nil {
-		r.Fatalf("Gave up: %v", complaint)
-	}
-}
-
 func (r *release) helm(args ...string) {
 	r.Helper()
 	// go test knows only of the files that this process opens.
-	r.must(filepath.WalkDir(chartFolder, func(_ string, _ os.DirEntry, err error) error { return err }))
+	must.Succeed(r, filepath.WalkDir(chartFolder, func(_ string, _ os.DirEntry, err error) error { return err }))
 	command := exec.CommandContext(r.Context(), fault.Program("helm"), append(args, "--namespace", own)...)
 	command.Env = []string{"KUBECONFIG=" + r.kubeconfig(installer), "HOME=" + r.TempDir()}
 	if said, err := command.CombinedOutput(); err != nil {
@@ -100,7 +78,7 @@ func (r *release) helm(args ...string) {
 // kubeconfig is the path of an administrator's, who acts as a user if one is named.
 func (r *release) kubeconfig(user string) string {
 	path := filepath.Join(r.test.TempDir(), "config")
-	r.must(server.WriteKubeconfig(path, user))
+	must.Succeed(r, server.WriteKubeconfig(path, user))
 	return path
 }
 
@@ -110,7 +88,7 @@ func get[T any, P interface {
 }](r *release, namespace, name string) P {
 	r.Helper()
 	object := P(new(T))
-	r.must(server.Admin.Get(r.Context(), client.ObjectKey{Namespace: namespace, Name: name}, object))
+	must.Succeed(r, server.Admin.Get(r.Context(), client.ObjectKey{Namespace: namespace, Name: name}, object))
 	return object
 }
 
@@ -119,7 +97,7 @@ func edit[T any, P interface {
 	client.Object
 }](r *release, namespace, name string, change func(P), options ...client.UpdateOption) {
 	r.Helper()
-	r.must(retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+	must.Succeed(r, retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		object := get[T, P](r, namespace, name)
 		change(object)
 		return server.Admin.Update(r.Context(), object, options...)

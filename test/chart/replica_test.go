@@ -20,6 +20,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"stowage.dev/stowage/internal/manager"
+	"stowage.dev/stowage/test/must"
 )
 
 // replicaVariable makes this program a replica of the manager. It has the ports of the webhooks and of the metrics.
@@ -51,12 +52,12 @@ func (r *release) startReplica() *replica {
 	port := r.freePort()
 	started := &replica{webhook: loopback(port), metrics: loopback(r.freePort())}
 	output, err := os.Create(filepath.Join(r.test.TempDir(), "log"))
-	r.must(err)
+	must.Succeed(r, err)
 	defer output.Close()
 	command := exec.Command(os.Args[0])
 	command.Env = []string{fmt.Sprint(replicaVariable, "=", port, " ", started.metrics), "KUBECONFIG=" + r.kubeconfig("system:serviceaccount:"+own+":stowage")}
 	command.Stderr = output
-	r.must(command.Start())
+	must.Succeed(r, command.Start())
 	started.stop = sync.OnceFunc(func() {
 		_ = command.Process.Signal(syscall.SIGTERM) // It may have exited.
 		_ = command.Wait()                          // Its log says why.
@@ -74,7 +75,7 @@ func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.It
 
 func (r *release) listen() (net.Listener, int) {
 	listener, err := net.Listen("tcp", loopback(0))
-	r.must(err)
+	must.Succeed(r, err)
 	r.test.Cleanup(func() { listener.Close() })
 	return listener, listener.Addr().(*net.TCPAddr).Port
 }

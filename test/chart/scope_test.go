@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"stowage.dev/stowage/test/must"
 )
 
 var stowageLabels = map[string]string{"app.kubernetes.io/name": "stowage"}
@@ -58,7 +60,7 @@ func (r *release) tryResize(namespace string) error {
 func (r *release) keepsToItsNamespaces() {
 	ctx, dry := r.Context(), client.NewDryRunClient(server.Admin)
 	controller, err := server.As("system:serviceaccount:kube-system:statefulset-controller", "controller")
-	r.must(err)
+	must.Succeed(r, err)
 	part := func(namespace string) metav1.ObjectMeta {
 		return metav1.ObjectMeta{Namespace: namespace, Name: "part", Labels: stowageLabels}
 	}
@@ -66,7 +68,7 @@ func (r *release) keepsToItsNamespaces() {
 		for _, object := range []client.Object{
 			statefulSet(namespace, "db"), &corev1.ServiceAccount{ObjectMeta: part(namespace)}, &corev1.ConfigMap{ObjectMeta: part(namespace)},
 		} {
-			r.must(server.Admin.Create(ctx, object))
+			must.Succeed(r, server.Admin.Create(ctx, object))
 		}
 	}
 	policies := map[string]*admissionv1.FailurePolicyType{}
@@ -75,7 +77,7 @@ func (r *release) keepsToItsNamespaces() {
 	})
 	defer r.editWebhooks(func(hook *admissionv1.MutatingWebhook) { hook.FailurePolicy = policies[hook.Name] })
 	wantCall := func(webhook, where string, want bool, request func() error) {
-		r.await(func() error {
+		must.Eventually(r, func() error {
 			err := request()
 			if called := err != nil && strings.Contains(err.Error(), `failed calling webhook "`+webhook+`.stowage.dev"`); called != want {
 				return fmt.Errorf("whether %s is called for %s: %t, with %w", webhook, where, called, err)

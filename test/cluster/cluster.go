@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/internal/manager"
+	"stowage.dev/stowage/test/must"
 )
 
 // Paths from a test's folder.
@@ -76,18 +77,10 @@ func Command(input, program string, args ...string) (string, error) {
 	return string(output), err
 }
 
-// Must ends the test on an error.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // Run is Command for a program that has to succeed.
 func Run(t testing.TB, program string, args ...string) string {
 	t.Helper()
 	output, err := Command("", program, args...)
-	Must(t, err)
+	must.Succeed(t, err)
 	return output
 }

@@ -5,6 +5,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // workload is what a user does alike with a ValkeyCluster, an EtcdCluster and a VaultService.
@@ -42,7 +43,7 @@ func (w workload[T, P, Spec]) TryEdit(edit func(*Spec)) error {
 // Edit is TryEdit for an edit that has to be accepted.
 func (w workload[T, P, Spec]) Edit(edit func(*Spec)) {
 	w.T.Helper()
-	Must(w.T, w.TryEdit(edit))
+	must.Succeed(w.T, w.TryEdit(edit))
 }
 
 // CheckState requires that a condition is current, and has a reason and some words in its message.

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // The lab's images of etcd. The first is the operator's default, and the last has a release that Stowage does not run.
@@ -29,7 +30,7 @@ var loadEtcdImages = sync.OnceValue(func() error {
 // LoadEtcdImages puts them on the nodes, once in a run.
 func LoadEtcdImages(t testing.TB) {
 	t.Helper()
-	Must(t, loadEtcdImages())
+	must.Succeed(t, loadEtcdImages())
 }
 
 type etcdWorkload = workload[v1alpha1.EtcdCluster, *v1alpha1.EtcdCluster, v1alpha1.EtcdClusterSpec]
@@ -92,7 +93,7 @@ func (e *Etcd) Member(ordinal int) string { return e.Cluster + "-" + strconv.Ito
 func (e *Etcd) Pods() []corev1.Pod {
 	e.T.Helper()
 	var pods corev1.PodList
-	Must(e.T, e.List(e.T.Context(), &pods, client.MatchingLabels{v1alpha1.ClusterLabel: e.Cluster, "app.kubernetes.io/name": "etcd"}))
+	must.Succeed(e.T, e.List(e.T.Context(), &pods, client.MatchingLabels{v1alpha1.ClusterLabel: e.Cluster, "app.kubernetes.io/name": "etcd"}))
 	return pods.Items
 }
 
@@ -128,7 +129,7 @@ func (e *Etcd) Destroy(members ...string) {
 		e.Remove(&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data-" + name}})
 	}
 	for i := range pods {
-		Must(e.T, e.Delete(e.T.Context(), &pods[i], client.GracePeriodSeconds(1)))
+		must.Succeed(e.T, e.Delete(e.T.Context(), &pods[i], client.GracePeriodSeconds(1)))
 	}
 	e.AwaitGone(pods...)
 }

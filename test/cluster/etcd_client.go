@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 const etcdRequestTime = 10 * time.Second
@@ -27,7 +28,7 @@ func (e *Etcd) Login() *tls.Config {
 		return nil
 	}
 	pair, err := tls.X509KeyPair(secret.Data["tls.crt"], secret.Data["tls.key"])
-	Must(e.T, err)
+	must.Succeed(e.T, err)
 	login := &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: x509.NewCertPool(), ServerName: e.Cluster + "." + e.Name + ".svc"}
 	login.RootCAs.AppendCertsFromPEM(secret.Data["ca.crt"])
 	return login
@@ -44,7 +45,7 @@ func (e *Etcd) Dial(ip string) *clientv3.Client {
 			return new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(ip, "2379"))
 		})},
 	})
-	Must(e.T, err)
+	must.Succeed(e.T, err)
 	return client
 }
 
@@ -88,7 +89,7 @@ func (e *Etcd) Statuses() []*clientv3.StatusResponse {
 	e.T.Helper()
 	var statuses []*clientv3.StatusResponse
 	for _, pod := range e.Pods() {
-		Must(e.T, e.Ask(pod.Status.PodIP, func(ctx context.Context, client *clientv3.Client) error {
+		must.Succeed(e.T, e.Ask(pod.Status.PodIP, func(ctx context.Context, client *clientv3.Client) error {
 			status, err := client.Status(ctx, client.Endpoints()[0])
 			statuses = append(statuses, status)
 			return err

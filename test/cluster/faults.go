@@ -6,6 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"stowage.dev/stowage/test/must"
 )
 
 // ServiceNode is the node through which tests reach Services, so they never stop it.
@@ -58,7 +60,7 @@ func (n *Namespace) Lose(name string) {
 		for _, claim := range ClaimsOf(pod) {
 			n.Remove(&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: claim}})
 		}
-		Must(n.T, n.Delete(n.T.Context(), pod, client.GracePeriodSeconds(1)))
+		must.Succeed(n.T, n.Delete(n.T.Context(), pod, client.GracePeriodSeconds(1)))
 		n.AwaitGone(*pod)
 	})
 }

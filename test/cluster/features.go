@@ -4,6 +4,8 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/util/version"
+
+	"stowage.dev/stowage/test/must"
 )
 
 // Feature is something that older releases of Kubernetes lack by default.
@@ -20,7 +22,7 @@ var (
 func Has(t testing.TB, feature Feature) bool {
 	t.Helper()
 	server, err := clientset.Discovery().ServerVersion()
-	Must(t, err)
+	must.Succeed(t, err)
 	return version.MustParseGeneric(server.GitVersion).AtLeast(version.MustParseGeneric(feature.since))
 }
 

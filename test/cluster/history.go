@@ -16,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	toolswatch "k8s.io/client-go/tools/watch"
+
+	"stowage.dev/stowage/test/must"
 )
 
 // Stop is one pod's deletion.
@@ -39,14 +41,14 @@ func watchPods(t testing.TB, namespace string) *history {
 	t.Helper()
 	pods := clientset.CoreV1().Pods(namespace)
 	list, err := pods.List(t.Context(), metav1.ListOptions{})
-	Must(t, err)
+	must.Succeed(t, err)
 	// It would log every try while a test has the API server stopped.
 	watcher, err := toolswatch.NewRetryWatcherWithContext(logr.NewContext(t.Context(), logr.Discard()), list.ResourceVersion, &cache.ListWatch{
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			return pods.Watch(ctx, options)
 		},
 	})
-	Must(t, err)
+	must.Succeed(t, err)
 	h := &history{stopped: sets.New[types.UID]()}
 	go func() {
 		for event := range watcher.ResultChan() {
@@ -100,7 +102,7 @@ func (n *Namespace) CheckStops(want ...string) error {
 // ExpectStops ends the test unless CheckStops passes.
 func (n *Namespace) ExpectStops(want ...string) {
 	n.T.Helper()
-	Must(n.T, n.CheckStops(want...))
+	must.Succeed(n.T, n.CheckStops(want...))
 }
 
 // ExpectMostDown requires that this many pods, and never more, were away at once.

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // Namespace is one test's own, under restricted Pod Security.
@@ -32,7 +33,7 @@ func NewNamespace(t testing.TB) *Namespace {
 	stem := regexp.MustCompile(`[^a-z0-9]+`).ReplaceAllString(strings.ToLower(t.Name()), "-")
 	name := stem[:min(len(stem), 50)] + "-" + rand.String(5)
 	namespace := restricted(name)
-	Must(t, api.Create(t.Context(), namespace))
+	must.Succeed(t, api.Create(t.Context(), namespace))
 	n := &Namespace{
 		Client: client.NewNamespacedClient(api, name), T: t, Name: name,
 		history: watchPods(t, name), checksums: map[string]string{},
@@ -41,7 +42,7 @@ func NewNamespace(t testing.TB) *Namespace {
 		if t.Failed() {
 			n.dump()
 		}
-		Must(t, api.Delete(context.Background(), namespace))
+		must.Succeed(t, api.Delete(context.Background(), namespace))
 	})
 	return n
 }
@@ -96,13 +97,13 @@ func (n *Namespace) Kubectl(input string, args ...string) (string, error) {
 // Add creates an object.
 func (n *Namespace) Add(object client.Object) {
 	n.T.Helper()
-	Must(n.T, n.Create(n.T.Context(), object))
+	must.Succeed(n.T, n.Create(n.T.Context(), object))
 }
 
 // Remove deletes an object.
 func (n *Namespace) Remove(object client.Object) {
 	n.T.Helper()
-	Must(n.T, n.Delete(n.T.Context(), object))
+	must.Succeed(n.T, n.Delete(n.T.Context(), object))
 }
 
 // Object is a pointer to a kind.
@@ -121,7 +122,7 @@ func Find[T any, P Object[T]](n *Namespace, name string) (P, error) {
 func Get[T any, P Object[T]](n *Namespace, name string) P {
 	n.T.Helper()
 	object, err := Find[T, P](n, name)
-	Must(n.T, err)
+	must.Succeed(n.T, err)
 	return object
 }
 
@@ -140,5 +141,5 @@ func TryEdit[T any, P Object[T]](n *Namespace, name string, edit func(P)) error 
 // Edit is TryEdit for an edit that has to be accepted.
 func Edit[T any, P Object[T]](n *Namespace, name string, edit func(P)) {
 	n.T.Helper()
-	Must(n.T, TryEdit(n, name, edit))
+	must.Succeed(n.T, TryEdit(n, name, edit))
 }

@@ -13,6 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"stowage.dev/stowage/test/must"
 )
 
 // OperatorNamespace is where the chart is installed.
@@ -48,7 +50,7 @@ func upgrade(moreValues string) error {
 func Reconfigure(t testing.TB, values string) {
 	t.Helper()
 	apply := func(values string) {
-		Must(t, upgrade(values))
+		must.Succeed(t, upgrade(values))
 		AwaitOperator(t)
 	}
 	t.Cleanup(func() { apply("") })
@@ -59,7 +61,7 @@ func Reconfigure(t testing.TB, values string) {
 func OperatorPods(t testing.TB) []corev1.Pod {
 	t.Helper()
 	var pods corev1.PodList
-	Must(t, api.List(context.Background(), &pods, client.InNamespace(OperatorNamespace)))
+	must.Succeed(t, api.List(context.Background(), &pods, client.InNamespace(OperatorNamespace)))
 	return pods.Items
 }
 
@@ -67,7 +69,7 @@ func OperatorPods(t testing.TB) []corev1.Pod {
 func Leader(t testing.TB) string {
 	t.Helper()
 	pod, err := FindLeader()
-	Must(t, client.IgnoreNotFound(err))
+	must.Succeed(t, client.IgnoreNotFound(err))
 	return pod
 }
 
@@ -82,7 +84,7 @@ func FindLeader() (string, error) {
 // CheckNoJournal requires that the operator keeps none for a set of this namespace.
 func (n *Namespace) CheckNoJournal() error {
 	var journals corev1.SecretList
-	Must(n.T, api.List(n.T.Context(), &journals, client.InNamespace(OperatorNamespace), client.MatchingLabels{"stowage.dev/namespace": n.Name}))
+	must.Succeed(n.T, api.List(n.T.Context(), &journals, client.InNamespace(OperatorNamespace), client.MatchingLabels{"stowage.dev/namespace": n.Name}))
 	if len(journals.Items) > 0 {
 		return fmt.Errorf("journal %s is left", journals.Items[0].Name)
 	}
@@ -117,7 +119,7 @@ func DropLease(t testing.TB) {
 func WithoutOperator(t testing.TB, do func()) {
 	t.Helper()
 	var deployment appsv1.Deployment
-	Must(t, api.Get(context.Background(), operatorKey, &deployment))
+	must.Succeed(t, api.Get(context.Background(), operatorKey, &deployment))
 	scale := func(replicas int32) {
 		Run(t, "kubectl", "-n", OperatorNamespace, "scale", "deployment/stowage", "--replicas", strconv.Itoa(int(replicas)))
 		AwaitOperator(t)
@@ -132,7 +134,7 @@ func AwaitOperator(t testing.TB) {
 	t.Helper()
 	Eventually(t, func() error {
 		var deployment appsv1.Deployment
-		Must(t, api.Get(context.Background(), operatorKey, &deployment))
+		must.Succeed(t, api.Get(context.Background(), operatorKey, &deployment))
 		pods := OperatorPods(t)
 		if want := int(*deployment.Spec.Replicas); len(pods) != want {
 			return fmt.Errorf("the operator has %d pods, want %d", len(pods), want)

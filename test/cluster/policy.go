@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // Policy targets the set of its own name. It keeps the templates, so that the set never vanishes under a test's edit.
@@ -73,7 +74,7 @@ func (n *Namespace) AwaitGrown(policy, size string) {
 		return checkCondition(found, v1alpha1.ConditionReady, v1alpha1.ReasonSatisfied)
 	})
 	for _, row := range rows {
-		Must(n.T, n.CheckCapacity(size, row.Name))
+		must.Succeed(n.T, n.CheckCapacity(size, row.Name))
 	}
 	for _, row := range rows {
 		n.AwaitPods(row.Pod)
@@ -111,7 +112,7 @@ func (n *Namespace) checkSize(verb, size string, claims []string, sizes func(*co
 func (n *Namespace) Changes() []v1alpha1.VolumeChange {
 	n.T.Helper()
 	var changes v1alpha1.VolumeChangeList
-	Must(n.T, n.List(n.T.Context(), &changes))
+	must.Succeed(n.T, n.List(n.T.Context(), &changes))
 	return changes.Items
 }
 

@@ -14,6 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"stowage.dev/stowage/test/must"
 )
 
 var loadPostgresImage = sync.OnceValue(func() error {
@@ -30,7 +32,7 @@ func (n *Namespace) Enforce(level string) {
 // InstallPostgres installs the example chart as the release db, and waits for nothing.
 func (n *Namespace) InstallPostgres(values ...string) {
 	n.T.Helper()
-	Must(n.T, loadPostgresImage())
+	must.Succeed(n.T, loadPostgresImage())
 	n.Enforce("baseline") // The image starts as root.
 	args := []string{"-n", n.Name, "install", "db", Root + "/examples/postgres"}
 	for _, value := range values {

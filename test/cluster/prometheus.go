@@ -20,6 +20,8 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"stowage.dev/stowage/test/must"
 )
 
 const (
@@ -59,11 +61,11 @@ type Prometheus struct {
 func NewPrometheus(t testing.TB) *Prometheus {
 	t.Helper()
 	certificate, key, err := cert.GenerateSelfSignedCertKey(controlPlane, nil, nil)
-	Must(t, err)
+	must.Succeed(t, err)
 	roots, err := cert.NewPoolFromBytes(certificate)
-	Must(t, err)
+	must.Succeed(t, err)
 	asker, err := promapi.NewClient(promapi.Config{Address: PrometheusURL, RoundTripper: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}})
-	Must(t, err)
+	must.Succeed(t, err)
 	return &Prometheus{Certificate: certificate, t: t, key: key, api: promv1.NewAPI(asker)}
 }
 
@@ -77,18 +79,18 @@ func (p *Prometheus) Start(clusterLabel string) {
 		"server.crt":     p.Certificate, "server.key": p.key,
 		"cluster-ca.crt": config.CAData, "client.crt": config.CertData, "client.key": config.KeyData,
 	} {
-		Must(p.t, os.WriteFile(filepath.Join(folder, name), content, 0o600))
+		must.Succeed(p.t, os.WriteFile(filepath.Join(folder, name), content, 0o600))
 	}
 	server := exec.CommandContext(p.t.Context(), "prometheus", "--config.file=prometheus.yml", "--web.config.file=web.yml",
 		"--web.listen-address="+prometheusAddress, "--storage.tsdb.path=data", "--log.level=warn")
 	server.Dir, server.Stderr = folder, p.t.Output()
-	Must(p.t, server.Start())
+	must.Succeed(p.t, server.Start())
 	p.t.Cleanup(func() { _ = server.Wait() })
 }
 
 func (p *Prometheus) kubelets() string {
 	var nodes corev1.NodeList
-	Must(p.t, api.List(p.t.Context(), &nodes))
+	must.Succeed(p.t, api.List(p.t.Context(), &nodes))
 	var targets []string
 	for _, node := range nodes.Items {
 		internal := slices.IndexFunc(node.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalIP })
@@ -99,7 +101,7 @@ func (p *Prometheus) kubelets() string {
 
 func (p *Prometheus) operators() string {
 	var endpoints discoveryv1.EndpointSliceList
-	Must(p.t, api.List(p.t.Context(), &endpoints, client.InNamespace(OperatorNamespace), client.MatchingLabels{discoveryv1.LabelServiceName: operatorKey.Name}))
+	must.Succeed(p.t, api.List(p.t.Context(), &endpoints, client.InNamespace(OperatorNamespace), client.MatchingLabels{discoveryv1.LabelServiceName: operatorKey.Name}))
 	var groups []string
 	for _, slice := range endpoints.Items {
 		for _, port := range slice.Ports {

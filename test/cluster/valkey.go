@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // The lab's images, beside those that have the official names.
@@ -32,7 +33,7 @@ var loadValkeyImages = sync.OnceValue(func() error {
 // LoadValkeyImages puts the servers and the exporter on the nodes, once in a run.
 func LoadValkeyImages(t testing.TB) {
 	t.Helper()
-	Must(t, loadValkeyImages())
+	must.Succeed(t, loadValkeyImages())
 }
 
 type valkeyWorkload = workload[v1alpha1.ValkeyCluster, *v1alpha1.ValkeyCluster, v1alpha1.ValkeyClusterSpec]
@@ -162,7 +163,7 @@ func (v *Valkey) Selector() client.MatchingLabels {
 func (v *Valkey) Nodes() []v1alpha1.ValkeyNode {
 	v.T.Helper()
 	var nodes v1alpha1.ValkeyNodeList
-	Must(v.T, v.List(v.T.Context(), &nodes, v.Selector()))
+	must.Succeed(v.T, v.List(v.T.Context(), &nodes, v.Selector()))
 	return slices.DeleteFunc(nodes.Items, func(node v1alpha1.ValkeyNode) bool { return node.DeletionTimestamp != nil })
 }
 
@@ -171,7 +172,7 @@ func (v *Valkey) Pods() []corev1.Pod {
 	v.T.Helper()
 	nodes := v.Nodes()
 	var pods corev1.PodList
-	Must(v.T, v.List(v.T.Context(), &pods, v.Selector()))
+	must.Succeed(v.T, v.List(v.T.Context(), &pods, v.Selector()))
 	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
 		runs := func(node v1alpha1.ValkeyNode) bool { return node.Name == pod.Labels[v1alpha1.MemberLabel] }
 		return pod.DeletionTimestamp != nil || !slices.ContainsFunc(nodes, runs)

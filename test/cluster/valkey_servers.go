@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // Server is a pod, and what its server said of itself.
@@ -24,7 +25,7 @@ func (v *Valkey) Servers() []Server {
 	var servers []Server
 	for _, pod := range v.Pods() {
 		self, err := endpoint.Self(pod.Status.PodIP)
-		Must(v.T, err)
+		must.Succeed(v.T, err)
 		servers = append(servers, Server{Member: self, Pod: pod})
 	}
 	if len(servers) == 0 {
@@ -56,7 +57,7 @@ func (v *Valkey) ShardToLose() (primary, replica Server) {
 	v.T.Helper()
 	if primary, replica = v.Shard(0); primary.Pod.Spec.NodeName == ServiceNode {
 		_, err := v.Endpoint().Ask(replica.IP, "CLUSTER", "FAILOVER")
-		Must(v.T, err)
+		must.Succeed(v.T, err)
 		v.AwaitPromoted(replica)
 		v.AwaitHealthy()
 		primary, replica = v.Shard(0)
@@ -86,7 +87,7 @@ func (v *Valkey) Processes() map[string]string {
 	endpoint, processes := v.Endpoint(), map[string]string{}
 	for _, server := range v.Servers() {
 		info, err := endpoint.Fields(server.IP, "INFO", "server")
-		Must(v.T, err)
+		must.Succeed(v.T, err)
 		processes[server.Pod.Name] = info["run_id"]
 	}
 	return processes
@@ -100,7 +101,7 @@ func (v *Valkey) Undisturbed(do func()) {
 		endpoint, states := v.Endpoint(), v.Processes()
 		for _, server := range v.Servers() {
 			info, err := endpoint.Fields(server.IP, "INFO", "replication")
-			Must(v.T, err)
+			must.Succeed(v.T, err)
 			states[server.Pod.Name] += " with history " + info["master_replid"]
 		}
 		return states
@@ -118,7 +119,7 @@ func (v *Valkey) ExpectSetting(name, want string) {
 	endpoint := v.Endpoint()
 	for _, server := range v.Servers() {
 		reply, err := endpoint.Ask(server.IP, "CONFIG", "GET", name)
-		Must(v.T, err)
+		must.Succeed(v.T, err)
 		if got := strings.TrimPrefix(reply, name+"\n"); got != want {
 			v.T.Fatalf("pod %s has %s %q, want %q", server.Pod.Name, name, got, want)
 		}
@@ -129,6 +130,6 @@ func (v *Valkey) ExpectSetting(name, want string) {
 func (v *Valkey) DeletePods() {
 	v.T.Helper()
 	pods := v.Pods()
-	Must(v.T, v.DeleteAllOf(v.T.Context(), &corev1.Pod{}, v.Selector()))
+	must.Succeed(v.T, v.DeleteAllOf(v.T.Context(), &corev1.Pod{}, v.Selector()))
 	v.AwaitGone(pods...)
 }

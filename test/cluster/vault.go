@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // The lab's two names for its image of Vault. The first is the operator's default.
@@ -29,7 +30,7 @@ var loadVaultImage = sync.OnceValue(func() error {
 // LoadVaultImage puts it on the nodes, once in a run.
 func LoadVaultImage(t testing.TB) {
 	t.Helper()
-	Must(t, loadVaultImage())
+	must.Succeed(t, loadVaultImage())
 }
 
 type vaultWorkload = workload[v1alpha1.VaultService, *v1alpha1.VaultService, v1alpha1.VaultServiceSpec]
@@ -92,7 +93,7 @@ func (v *Vault) Node(ordinal int) string { return v.Service + "-" + strconv.Itoa
 func (v *Vault) Pods() []corev1.Pod {
 	v.T.Helper()
 	var pods corev1.PodList
-	Must(v.T, v.List(v.T.Context(), &pods, client.MatchingLabels{v1alpha1.ClusterLabel: v.Service}))
+	must.Succeed(v.T, v.List(v.T.Context(), &pods, client.MatchingLabels{v1alpha1.ClusterLabel: v.Service}))
 	return pods.Items
 }
 

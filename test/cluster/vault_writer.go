@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // VaultWrites are what a writer saw.
@@ -112,7 +113,7 @@ func (v *Vault) ExpectSecrets() {
 		return answer
 	}
 	var list struct{ Data struct{ Keys []string } }
-	Must(v.T, json.Unmarshal([]byte(read("LIST", "kept")), &list))
+	must.Succeed(v.T, json.Unmarshal([]byte(read("LIST", "kept")), &list))
 	if missing := slices.DeleteFunc(slices.Clone(v.kept), sets.New(list.Data.Keys...).Has); len(missing) > 0 || len(v.kept) == 0 {
 		v.T.Fatalf("%d of %d secrets are lost, such as %s", len(missing), len(v.kept), missing[:min(len(missing), 5)])
 	}

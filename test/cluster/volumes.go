@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // VolumeOf names a claim's PersistentVolume.
@@ -40,7 +41,7 @@ func (n *Namespace) MakeVolume(size string, labels map[string]string) string {
 func (n *Namespace) Claims() []corev1.PersistentVolumeClaim {
 	n.T.Helper()
 	var claims corev1.PersistentVolumeClaimList
-	Must(n.T, n.List(n.T.Context(), &claims))
+	must.Succeed(n.T, n.List(n.T.Context(), &claims))
 	return claims.Items
 }
 
@@ -48,7 +49,7 @@ func (n *Namespace) Claims() []corev1.PersistentVolumeClaim {
 func (n *Namespace) Movers() []corev1.Pod {
 	n.T.Helper()
 	var pods corev1.PodList
-	Must(n.T, n.List(n.T.Context(), &pods))
+	must.Succeed(n.T, n.List(n.T.Context(), &pods))
 	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !isMover(&pod) })
 }
 
@@ -81,7 +82,7 @@ func (n *Namespace) CheckTidy(claims int) error {
 
 func (n *Namespace) checkVolumes() error {
 	var volumes corev1.PersistentVolumeList
-	Must(n.T, n.List(n.T.Context(), &volumes))
+	must.Succeed(n.T, n.List(n.T.Context(), &volumes))
 	for _, volume := range volumes.Items {
 		ref := volume.Spec.ClaimRef
 		if ref == nil || ref.Namespace != n.Name {

@@ -3,6 +3,8 @@ package cluster
 import (
 	"testing"
 	"time"
+
+	"stowage.dev/stowage/test/must"
 )
 
 const (
@@ -16,36 +18,23 @@ const (
 // Eventually waits until a check passes.
 func Eventually(t testing.TB, check func() error) {
 	t.Helper()
-	poll(t, pollInterval, patience, check)
+	must.Pace{Every: pollInterval, For: patience}.Eventually(t, check)
 }
 
 // AtLength is Eventually for much work, done while Kubernetes backs off from many failures.
 func AtLength(t testing.TB, check func() error) {
 	t.Helper()
-	poll(t, 2*time.Second, 3*patience, check)
+	must.Pace{Every: 2 * time.Second, For: 3 * patience}.Eventually(t, check)
 }
 
 // Promptly is Eventually for a wait that is timed, or for a state that soon passes.
 func Promptly(t testing.TB, check func() error) {
 	t.Helper()
-	poll(t, 50*time.Millisecond, patience, check)
-}
-
-func poll(t testing.TB, interval, patience time.Duration, check func() error) {
-	t.Helper()
-	deadline := time.Now().Add(patience)
-	for err := check(); err != nil; err = check() {
-		if time.Now().After(deadline) {
-			t.Fatalf("after %s: %v", patience, err)
-		}
-		time.Sleep(interval)
-	}
+	must.Pace{Every: 50 * time.Millisecond, For: patience}.Eventually(t, check)
 }
 
 // Consistently requires a check to keep passing for a while.
 func Consistently(t testing.TB, check func() error) {
 	t.Helper()
-	for end := time.Now().Add(watchTime); time.Now().Before(end); time.Sleep(pollInterval) {
-		Must(t, check())
-	}
+	must.Pace{Every: pollInterval, For: watchTime}.Consistently(t, check)
 }

@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/remotecommand"
+
+	"stowage.dev/stowage/test/must"
 )
 
 // Serve is a script that idles, and ends at once when told to.
@@ -146,7 +148,7 @@ func (n *Namespace) TryShell(pod, script string) (string, error) {
 func (n *Namespace) Shell(pod, script string) string {
 	n.T.Helper()
 	output, err := n.TryShell(pod, script)
-	Must(n.T, err)
+	must.Succeed(n.T, err)
 	return output
 }
 
@@ -183,7 +185,7 @@ func (n *Namespace) ExpectData(pods ...string) {
 func (n *Namespace) expectSpace(pod, volume string, size resource.Quantity) {
 	n.T.Helper()
 	total, err := strconv.ParseInt(n.Shell(pod, "echo $(($(stat -f -c '%b * %S' /mnt/"+volume+")))"), 10, 64)
-	Must(n.T, err)
+	must.Succeed(n.T, err)
 	if total < size.Value()*3/4 || total > size.Value() {
 		n.T.Fatalf("pod %s sees %d MiB in volume %s, want about %s", pod, total>>20, volume, &size)
 	}

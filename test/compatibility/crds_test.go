@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	"stowage.dev/stowage/test/must"
 )
 
 // harmless has the findings that refuse nothing that an earlier release took, such as a rule about a new field. The key
@@ -17,7 +19,7 @@ func TestTheCRDsChangeOnlyCompatibly(t *testing.T) {
 	present, found := presentCRDs(t), []string{}
 	for _, s := range stored(t, "crds.jsonl") {
 		var released crd
-		must(t, json.Unmarshal(s.text, &released))
+		must.Succeed(t, json.Unmarshal(s.text, &released))
 		for _, finding := range breaksOf(&released, present[released.Spec.Names.Kind]) {
 			found = append(found, finding)
 			if harmless[finding] == "" {
@@ -105,7 +107,7 @@ func TestWhatCountsAsABreak(t *testing.T) {
 func policyOfTheFirstRelease(t *testing.T) *crd {
 	for _, s := range stored(t, "crds.jsonl") {
 		var released crd
-		if must(t, json.Unmarshal(s.text, &released)); s.release == "0.1.0" && released.Spec.Names.Kind == "VolumePolicy" {
+		if must.Succeed(t, json.Unmarshal(s.text, &released)); s.release == "0.1.0" && released.Spec.Names.Kind == "VolumePolicy" {
 			return &released
 		}
 	}

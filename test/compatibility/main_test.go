@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"stowage.dev/stowage/test/crash/fault"
+	"stowage.dev/stowage/test/must"
 )
 
 const generated = "../../charts/stowage/generated"
@@ -26,13 +27,6 @@ func TestMain(m *testing.M) {
 	fault.MainWithCRDs(m, func(started *fault.Server) error { server = started; return nil }, generated)
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // sample is one line of a file.
 type sample struct {
 	release, name string
@@ -42,11 +36,11 @@ type sample struct {
 // stored returns the lines that every release has in files of these names.
 func stored(t *testing.T, files ...string) (samples []sample) {
 	releases, err := os.ReadDir("testdata")
-	must(t, err)
+	must.Succeed(t, err)
 	for _, release := range releases {
 		for _, file := range files {
 			text, err := os.ReadFile(filepath.Join("testdata", release.Name(), file))
-			must(t, err)
+			must.Succeed(t, err)
 			for i, line := range bytes.Split(bytes.TrimSpace(text), []byte("\n")) {
 				samples = append(samples, sample{release.Name(), fmt.Sprintf("%s/%s:%d", release.Name(), file, i+1), line})
 			}
@@ -61,13 +55,13 @@ func stored(t *testing.T, files ...string) (samples []sample) {
 // presentCRDs are the chart's, by kind.
 func presentCRDs(t *testing.T) map[string]*crd {
 	paths, err := filepath.Glob(generated + "/stowage.dev_*.yaml")
-	must(t, err)
+	must.Succeed(t, err)
 	crds := map[string]*crd{}
 	for _, path := range paths {
 		text, err := os.ReadFile(path)
-		must(t, err)
+		must.Succeed(t, err)
 		var present crd
-		must(t, yaml.UnmarshalStrict(text, &present))
+		must.Succeed(t, yaml.UnmarshalStrict(text, &present))
 		crds[present.Spec.Names.Kind] = &present
 	}
 	return crds

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 const addSamples = "Add samples with hack/samples; see docs/internals/release.md."
@@ -29,8 +30,8 @@ func decode(text []byte) (runtime.Object, error) {
 // lost returns the paths of the values in one JSON text that another lacks or has changed. Additions are no loss.
 func lost(t *testing.T, before, after []byte) []string {
 	var was, is any
-	must(t, json.Unmarshal(before, &was))
-	must(t, json.Unmarshal(after, &is))
+	must.Succeed(t, json.Unmarshal(before, &was))
+	must.Succeed(t, json.Unmarshal(after, &is))
 	return lostUnder("", was, is)
 }
 
@@ -72,7 +73,7 @@ func TestEveryKindStepAndOperationHasASample(t *testing.T) {
 	have := sets.New[string]()
 	for _, s := range stored(t, "objects.jsonl") {
 		object, err := decode(s.text)
-		must(t, err)
+		must.Succeed(t, err)
 		have.Insert("the kind " + object.GetObjectKind().GroupVersionKind().Kind)
 		if change, ok := object.(*v1alpha1.VolumeChange); ok {
 			have.Insert(fmt.Sprintf("the step %q", change.Status.Step), fmt.Sprintf("the operation %q", change.Spec.Operation))
@@ -102,9 +103,9 @@ func TestTheTypesReadEverySampleWhole(t *testing.T) {
 	for _, s := range stored(t, "objects.jsonl", "examples.jsonl") {
 		t.Run(s.name, func(t *testing.T) {
 			object, err := decode(s.text)
-			must(t, err)
+			must.Succeed(t, err)
 			written, err := json.Marshal(object)
-			must(t, err)
+			must.Succeed(t, err)
 			if paths := lost(t, s.text, written); len(paths) > 0 {
 				t.Errorf("Writing it back loses %s.", paths)
 			}
@@ -142,12 +143,12 @@ func TestAFieldThatIsNoLongerKnownIsNoticed(t *testing.T) {
 // lostByServer creates an object and then writes its status. It is unstructured, to keep the Go types out of it.
 func lostByServer(t *testing.T, text []byte, validation client.FieldValidation) ([]string, error) {
 	var sent unstructured.Unstructured
-	must(t, sent.UnmarshalJSON(text))
+	must.Succeed(t, sent.UnmarshalJSON(text))
 	for _, servers := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"} {
 		unstructured.RemoveNestedField(sent.Object, "metadata", servers)
 	}
 	namespace, err := server.Namespace(t.Context())
-	must(t, err)
+	must.Succeed(t, err)
 	sent.SetNamespace(namespace)
 
 	object := sent.DeepCopy()

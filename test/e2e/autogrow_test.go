@@ -15,6 +15,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // doubling takes small to medium, whenever the samples happen to be taken.
@@ -69,7 +70,7 @@ func TestAutoGrowUpToTheLimit(t *testing.T) {
 	fillDisk(n, "db-0")
 	awaitFilesystem(n, "data-db-0", medium)
 	n.AwaitReady("db")
-	cluster.Must(t, n.CheckRequest(small, "data-db-1"))
+	must.Succeed(t, n.CheckRequest(small, "data-db-1"))
 	if after := cluster.Get[appsv1.StatefulSet](n, "db"); after.UID != before.UID || after.Generation != before.Generation {
 		t.Error("the set was changed")
 	}
@@ -79,7 +80,7 @@ func TestAutoGrowUpToTheLimit(t *testing.T) {
 	n.AwaitReason("db", v1alpha1.ReasonLimitReached, "data-db-0", "autoGrow.limit")
 	awaitEvents(n, "LimitReached", "grows from 320Mi to 640Mi")
 	n.AwaitPods("db-2")
-	cluster.Must(t, n.CheckCapacity(medium, "data-db-0", "data-db-2"))
+	must.Succeed(t, n.CheckCapacity(medium, "data-db-0", "data-db-2"))
 
 	editPolicy(n, doubling(large))
 	awaitFilesystem(n, "data-db-0", large)
@@ -150,7 +151,7 @@ func TestAutoGrowWaitsForItsCooldown(t *testing.T) {
 	fillDisk(n, "db-0")
 
 	n.AwaitReason("db", v1alpha1.ReasonProgressing, "cooldown ends")
-	cluster.Must(t, n.CheckRequest(medium, "data-db-0"))
+	must.Succeed(t, n.CheckRequest(medium, "data-db-0"))
 }
 
 func TestAutoGrowLooksAhead(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"stowage.dev/stowage/internal/etcd/contract"
 	"stowage.dev/stowage/internal/etcd/server"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestEtcdClusterExample(t *testing.T) {
@@ -44,7 +45,7 @@ func TestEtcdClusterExample(t *testing.T) {
 			_, err := client.Txn(ctx).Then(clientv3.OpGet("a"), clientv3.OpGet("b")).Commit()
 			return err
 		})
-		cluster.Must(t, checkDenied(err, "too many operations"))
+		must.Succeed(t, checkDenied(err, "too many operations"))
 	})
 	loseEtcdLeader(e)
 	deleteEtcdPods(e)
@@ -58,13 +59,13 @@ func expectCertificateNeeded(e *cluster.Etcd, pod corev1.Pod) {
 		_, err := conn.Facts(ctx)
 		return err
 	}
-	cluster.Must(e.T, server.With(agent.Host, agent.TLS, ask))
+	must.Succeed(e.T, server.With(agent.Host, agent.TLS, ask))
 	agent.TLS.Certificates = nil
 	if server.With(agent.Host, agent.TLS, ask) == nil {
 		e.T.Errorf("pod %s serves a client that has no certificate", pod.Name)
 	}
 	_, err := agent.Ask(ctx, e.Name, pod.Name)
-	cluster.Must(e.T, checkDenied(err, "client certificate"))
+	must.Succeed(e.T, checkDenied(err, "client certificate"))
 }
 
 func TestEtcdBackupAndRestoreExamples(t *testing.T) {

@@ -20,9 +20,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/certificate"
+	"stowage.dev/stowage/internal/kit/certificate"
 	"stowage.dev/stowage/internal/workload"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 func etcdClass(class string) func(*etcdSpec) {
@@ -175,10 +176,10 @@ func TestSoakEtcdCertificates(t *testing.T) {
 	})
 	e.Step("the user's own take over, with another authority", func(t *testing.T) {
 		authority, err := certificate.RenewAuthority(certificate.Bundle{}, "mine", time.Now())
-		cluster.Must(t, err)
+		must.Succeed(t, err)
 		names := []string{"etcd." + e.Name + ".svc", "*.etcd-members." + e.Name + ".svc"}
 		bundle, err := certificate.Renew(certificate.Bundle{}, authority, names, time.Hour, time.Now())
-		cluster.Must(t, err)
+		must.Succeed(t, err)
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "mine"}}
 		workload.PutBundle(secret, bundle)
 		e.Add(secret)
@@ -225,7 +226,7 @@ func servedByEtcd(e *cluster.Etcd, pod corev1.Pod) (names []string) {
 		names = state.PeerCertificates[0].DNSNames
 		return nil
 	}
-	cluster.Must(e.T, handshake(pod, login))
+	must.Succeed(e.T, handshake(pod, login))
 	return names
 }
 

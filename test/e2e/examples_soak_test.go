@@ -11,6 +11,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestSoakValkeyEphemeralExample(t *testing.T) {
@@ -30,7 +31,7 @@ func TestSoakValkeyTwoVolumesExample(t *testing.T) {
 	v.Step("one claim grows without the other", func(t *testing.T) {
 		v.Undisturbed(func() { v.Change(func(s *valkeySpec) { s.NodeConfStorage = cluster.Disk(medium, "") }) })
 		for _, pod := range v.Pods() {
-			cluster.Must(t, v.CheckCapacity("2Gi", "data-"+pod.Name))
+			must.Succeed(t, v.CheckCapacity("2Gi", "data-"+pod.Name))
 		}
 	})
 	killPrimary(v)
@@ -53,14 +54,14 @@ func TestSoakVaultManualExample(t *testing.T) {
 			Keys  []string `json:"unseal_keys_b64"`
 			Token string   `json:"root_token"`
 		}
-		cluster.Must(t, json.Unmarshal([]byte(v.Exec("vault-0", "operator", "init", "-format=json")), &printed))
+		must.Succeed(t, json.Unmarshal([]byte(v.Exec("vault-0", "operator", "init", "-format=json")), &printed))
 		v.AwaitStall(v1alpha1.ReasonSealed, "vault-0, vault-1, vault-2", "3 of the keys")
 		for _, pod := range v.Pods() {
-			cluster.Must(t, v.ClientAt(pod.Status.PodIP).Unseal(printed.Keys[:3]...))
+			must.Succeed(t, v.ClientAt(pod.Status.PodIP).Unseal(printed.Keys[:3]...))
 		}
 		v.AwaitHealthy()
 		v.Token = printed.Token
-		cluster.Must(t, v.ClientOf("vault-active").Mount())
+		must.Succeed(t, v.ClientOf("vault-active").Mount())
 		expectWords(t, v.Exec(v.Object().Status.Standby[0], "status"), "standby")
 		if account := cluster.Get[corev1.Pod](v.Namespace, "vault-0").Spec.ServiceAccountName; account != "vault" {
 			t.Fatalf("the pod's account is %s", account)

@@ -17,6 +17,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 const klio = "backup-klio"
@@ -124,7 +125,7 @@ func TestKlioDowngradeIsRefusedUntilItIsMeant(t *testing.T) {
 	expectForbidden(t, remake(old), "old data of claim data-backup-klio-0", "mayStart: [Stale]")
 
 	cluster.Edit(n, klio, func(policy *v1alpha1.VolumePolicy) { mayStart(v1alpha1.VolumeStale, "data")(&policy.Spec) })
-	cluster.Must(t, remake(old))
+	must.Succeed(t, remake(old))
 	cluster.Eventually(t, func() error {
 		if cluster.Get[corev1.PersistentVolumeClaim](n, "klio-backup-klio-0").Annotations[v1alpha1.FilledAnnotation] != "data" {
 			return errors.New("the merged claim is not marked as outdated")
@@ -307,7 +308,7 @@ func TestFillHasTheLastWriteOfAPodThatIsForceDeleted(t *testing.T) {
 	reshapeTo(n, cluster.Set("db", 1, data, cluster.Template("wal", small, "online")))
 	n.AwaitStep("db-0", v1alpha1.StepFinishing)
 
-	cluster.Must(t, n.Delete(t.Context(), cluster.Get[corev1.Pod](n, "db-0"), client.GracePeriodSeconds(0)))
+	must.Succeed(t, n.Delete(t.Context(), cluster.Get[corev1.Pod](n, "db-0"), client.GracePeriodSeconds(0)))
 
 	awaitShape(n, "db", "data", "wal")
 	n.Shell("db-0", "cmp /mnt/data/wal/log /mnt/wal/log")

@@ -15,6 +15,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 const noProvisioner = "kubernetes.io/no-provisioner"
@@ -24,7 +25,7 @@ func ownClass(n *cluster.Namespace, provisioner string, binding storagev1.Volume
 	n.T.Helper()
 	class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: n.Name}, Provisioner: provisioner, VolumeBindingMode: &binding}
 	n.Add(class)
-	n.T.Cleanup(func() { cluster.Must(n.T, n.Delete(context.Background(), class)) })
+	n.T.Cleanup(func() { must.Succeed(n.T, n.Delete(context.Background(), class)) })
 }
 
 // handMade makes an empty volume of the namespace's own class.
@@ -63,7 +64,7 @@ func leaveLedger(owner *cluster.Namespace, size string) *ledger {
 		v.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 	})
 	_, err := l.Kubectl("", "delete", "statefulset/ledger", "pvc/data-ledger-0")
-	cluster.Must(l.T, err)
+	must.Succeed(l.T, err)
 	cluster.Edit(l.Namespace, name, func(v *corev1.PersistentVolume) { v.Spec.ClaimRef, v.Annotations = nil, nil })
 	l.awaitAvailable(name)
 	cluster.Edit(l.Namespace, name, func(v *corev1.PersistentVolume) {

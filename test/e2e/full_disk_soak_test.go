@@ -12,6 +12,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestSoakPodWithRoomAgainLeavesItsBackOff(t *testing.T) {
@@ -57,7 +58,7 @@ func TestSoakAutoGrowSpendsADailyBudget(t *testing.T) {
 	fillDisk(n, "db-0")
 
 	n.AwaitReason("db", v1alpha1.ReasonProgressing, "2 changes in 24 hours")
-	cluster.Must(t, n.CheckRequest("1280Mi", "data-db-0"))
+	must.Succeed(t, n.CheckRequest("1280Mi", "data-db-0"))
 }
 
 // These are the steps of make demo.

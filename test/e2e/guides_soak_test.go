@@ -23,6 +23,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
 	"stowage.dev/stowage/test/manual"
+	"stowage.dev/stowage/test/must"
 )
 
 const (
@@ -91,7 +92,7 @@ func TestSoakGuides(t *testing.T) {
 func followMove(r *reader) {
 	online := cluster.Get[storagev1.StorageClass](r.Namespace, "online")
 	fast := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "fast"}, Provisioner: online.Provisioner}
-	cluster.Must(r.T, client.IgnoreAlreadyExists(r.Create(r.T.Context(), fast)))
+	must.Succeed(r.T, client.IgnoreAlreadyExists(r.Create(r.T.Context(), fast)))
 	r.before["roll-back"] = func() { r.expectCapacity("1Gi", "data-db-0") }
 	r.before["change-class"] = func() { r.expectCapacity("3Gi", "data-db-0") }
 
@@ -109,7 +110,7 @@ func followStarRocks(r *reader) {
 	r.follow()
 
 	const creates, resizes = 3, 1
-	cluster.Must(r.T, errors.Join(owner.checkQuiet(creates+resizes), r.CheckStops()))
+	must.Succeed(r.T, errors.Join(owner.checkQuiet(creates+resizes), r.CheckStops()))
 }
 
 func followKlio(r *reader) {
@@ -141,18 +142,18 @@ type reader struct {
 
 func newReader(n *cluster.Namespace, path string) *reader {
 	page, err := manual.Read(path)
-	cluster.Must(n.T, err)
+	must.Succeed(n.T, err)
 	if slices.ContainsFunc(page.Blocks, func(block manual.Block) bool { return strings.Contains(block.Text, "examples/postgres") }) {
 		n.Enforce("baseline") // The image starts as root.
 	}
 	root, err := filepath.Abs(cluster.Root)
-	cluster.Must(n.T, err)
+	must.Succeed(n.T, err)
 	folder := n.T.TempDir()
-	cluster.Must(n.T, os.CopyFS(folder+"/examples", os.DirFS(root+"/examples")))
+	must.Succeed(n.T, os.CopyFS(folder+"/examples", os.DirFS(root+"/examples")))
 	config, err := clientcmd.LoadFromFile(os.Getenv("KUBECONFIG"))
-	cluster.Must(n.T, err)
+	must.Succeed(n.T, err)
 	config.Contexts[config.CurrentContext].Namespace = n.Name
-	cluster.Must(n.T, clientcmd.WriteToFile(*config, folder+"/kubeconfig"))
+	must.Succeed(n.T, clientcmd.WriteToFile(*config, folder+"/kubeconfig"))
 	return &reader{
 		Namespace: n, page: page, before: map[string]func(){}, folder: folder,
 		environment: append(os.Environ(), "KUBECONFIG="+folder+"/kubeconfig", "PATH="+root+"/bin:"+os.Getenv("PATH")),
@@ -201,11 +202,11 @@ func (r *reader) run(block manual.Block, script, input string) string {
 	shell.Dir, shell.Env, shell.Stdin, shell.WaitDelay = r.folder, r.environment, strings.NewReader(input), time.Second
 	output, err := shell.CombinedOutput()
 	r.T.Logf("%s:%d\n%s\n%s", r.page.Path, block.Line, strings.TrimSpace(script), output)
-	cluster.Must(r.T, err)
+	must.Succeed(r.T, err)
 	return string(output)
 }
 
 func (r *reader) expectCapacity(size string, claims ...string) {
 	r.T.Helper()
-	cluster.Must(r.T, r.CheckCapacity(size, claims...))
+	must.Succeed(r.T, r.CheckCapacity(size, claims...))
 }

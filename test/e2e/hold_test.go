@@ -15,6 +15,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // holdWhileGrowing starts a growth to medium that hangs in the driver, with the pod held, until the fault is cleared.
@@ -60,7 +61,7 @@ func awaitPodsGone(n *cluster.Namespace, pods ...string) {
 	n.T.Helper()
 	cluster.Eventually(n.T, func() error {
 		var list corev1.PodList
-		cluster.Must(n.T, n.List(n.T.Context(), &list))
+		must.Succeed(n.T, n.List(n.T.Context(), &list))
 		if slices.ContainsFunc(list.Items, func(pod corev1.Pod) bool { return slices.Contains(pods, pod.Name) }) {
 			return fmt.Errorf("one of the pods %v is still there", pods)
 		}
@@ -132,7 +133,7 @@ func TestDriverFailureReleasesTheHeldPod(t *testing.T) {
 			n.AwaitReason("db", v1alpha1.ReasonExpansionFailed, "the array is out of space", "delete VolumeChange db-1-1")
 			n.Fault("data-db-1", "clear")
 			n.ExpectData("db-1")
-			cluster.Must(t, n.CheckRequest(small, "data-db-0"))
+			must.Succeed(t, n.CheckRequest(small, "data-db-0"))
 
 			n.Remove(cluster.Get[v1alpha1.VolumeChange](n, "db-1-1"))
 			n.AwaitGrown("db", medium)
@@ -186,5 +187,5 @@ func expectDowntimeExceeded(n *cluster.Namespace) {
 	n.AwaitReason("db", v1alpha1.ReasonDowntimeExceeded, "db-1", "did not grow within maxDowntime")
 	n.ExpectData("db-1")
 	n.ExpectStops("db-1")
-	cluster.Must(n.T, n.CheckCapacity(small, "data-db-0", "data-db-1"))
+	must.Succeed(n.T, n.CheckCapacity(small, "data-db-0", "data-db-1"))
 }

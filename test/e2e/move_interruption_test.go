@@ -13,6 +13,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // midSwap is the point at which the old claim is gone and the new one is not yet made.
@@ -168,7 +169,7 @@ func TestPolicyDeletedAtEachStepOfAMove(t *testing.T) {
 			}
 			move.AwaitTidy(2)
 			move.ExpectData("db-0")
-			cluster.Must(t, move.CheckCapacity(small, "data-db-0"))
+			must.Succeed(t, move.CheckCapacity(small, "data-db-0"))
 		})
 	}
 }

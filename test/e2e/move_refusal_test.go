@@ -14,6 +14,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // expectOnOldVolume requires that db-0 runs on its data, on a volume, and that a move has left nothing behind.
@@ -87,7 +88,7 @@ func TestMoveThatCannotWorkEndsOnTheOldVolume(t *testing.T) {
 // protectClaims has admission refuse the operator's deletions of claims.
 func protectClaims(n *cluster.Namespace) {
 	n.T.Helper()
-	cluster.Must(n.T, installParking())
+	must.Succeed(n.T, installParking())
 	cluster.Edit(n, n.Name, func(namespace *corev1.Namespace) { namespace.Labels["lab.test/protect"] = "yes" })
 	cluster.Eventually(n.T, func() error {
 		_, err := n.Kubectl("", "delete", "pvc", "data-db-0", "--dry-run=server", "--as=system:serviceaccount:stowage-system:stowage")

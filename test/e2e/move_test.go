@@ -15,6 +15,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // roomy is the set db, with one template, data, that can shrink to small.
@@ -91,7 +92,7 @@ func TestMoveToAnotherClass(t *testing.T) {
 			n.AwaitReady("db")
 			n.ExpectData("db-0")
 			expectClass(n, c.to, "data-db-0")
-			cluster.Must(t, errors.Join(n.CheckCapacity(medium, "data-db-0"), n.CheckStops("db-0")))
+			must.Succeed(t, errors.Join(n.CheckCapacity(medium, "data-db-0"), n.CheckStops("db-0")))
 			n.AwaitTidy(2)
 		})
 	}
@@ -203,7 +204,7 @@ func shrinkPostgreSQL(n *cluster.Namespace, from, to, whyCold string) {
 	editPolicy(n, declare("512Mi", to))
 
 	n.AwaitStep("db-0", v1alpha1.StepSucceeded)
-	cluster.Must(t, n.CheckCapacity("512Mi", "data-db-0"))
+	must.Succeed(t, n.CheckCapacity("512Mi", "data-db-0"))
 	expectClass(n, to, "data-db-0")
 	if copied := n.Changes()[0].Status.Copy; copied.Cold != (whyCold != "") || !strings.Contains(copied.WhyCold, whyCold) {
 		t.Errorf("the copy was %+v", copied)
@@ -211,9 +212,9 @@ func shrinkPostgreSQL(n *cluster.Namespace, from, to, whyCold string) {
 	_, counted, _ := strings.Cut(<-report, "actually processed: ")
 	var acknowledged, stored int
 	_, err := fmt.Sscan(counted+" ", &acknowledged)
-	cluster.Must(t, err)
+	must.Succeed(t, err)
 	_, err = fmt.Sscan(n.Shell("db-0", "psql -Atc 'select count(*) from pgbench_history' postgres"), &stored)
-	cluster.Must(t, err)
+	must.Succeed(t, err)
 	if acknowledged == 0 || stored < acknowledged {
 		t.Errorf("%d transactions were acknowledged, and %d are stored", acknowledged, stored)
 	}

@@ -15,6 +15,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestOfflinePodsRestartOnceEachAndInTurn(t *testing.T) {
@@ -85,7 +86,7 @@ func TestUnknownProvisionerNeedsARestart(t *testing.T) {
 
 	n.Resize("db", medium)
 	n.AwaitReason("db", v1alpha1.ReasonRestartNotAllowed, "data-db-0", "spec.allow")
-	cluster.Must(t, errors.Join(n.CheckRequest(small, "data-db-0"), n.CheckStops()))
+	must.Succeed(t, errors.Join(n.CheckRequest(small, "data-db-0"), n.CheckStops()))
 	editPolicy(n, allowRestart)
 
 	n.AwaitGrown("db", medium)
@@ -99,7 +100,7 @@ func TestDriverThatRefusesOnlineFallsBackToOffline(t *testing.T) {
 
 	n.Resize("db", medium)
 	n.AwaitReason("db", v1alpha1.ReasonExpansionFailed, "the volume is in use", "spec.allow")
-	cluster.Must(t, errors.Join(n.CheckRequest(small, "data-db-0"), n.CheckStops()))
+	must.Succeed(t, errors.Join(n.CheckRequest(small, "data-db-0"), n.CheckStops()))
 	editPolicy(n, allowRestart)
 
 	n.AwaitGrown("db", medium)
@@ -239,7 +240,7 @@ func TestNoReadyPodIsEvictedWhileAnotherIsDown(t *testing.T) {
 	n.Resize("db", medium)
 	n.AwaitReason("db", v1alpha1.ReasonDisruptionBlocked, "db-0", "maxUnavailable")
 	n.ExpectStops("db-0")
-	cluster.Must(t, n.CheckRequest(small, "data-db-1"))
+	must.Succeed(t, n.CheckRequest(small, "data-db-1"))
 	n.Shell("db-0", "rm /mnt/data/broken")
 
 	n.AwaitGrown("db", medium)

@@ -16,6 +16,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 var installParking = sync.OnceValue(func() error {
@@ -26,7 +27,7 @@ var installParking = sync.OnceValue(func() error {
 // park stops the operator at a point in this namespace, by the admission policies in testdata. The empty point lets it go on.
 func park(n *cluster.Namespace, point string) {
 	n.T.Helper()
-	cluster.Must(n.T, installParking())
+	must.Succeed(n.T, installParking())
 	cluster.Edit(n, n.Name, func(namespace *corev1.Namespace) { namespace.Labels["lab.test/park"] = point })
 }
 
@@ -121,7 +122,7 @@ func expectKubernetesAlone(n *cluster.Namespace) {
 	cluster.Run(n.T, "kubectl", "-n", n.Name, "scale", "statefulset/db", "--replicas", "2")
 	cluster.Run(n.T, "kubectl", "-n", n.Name, "rollout", "status", "statefulset/db", "--timeout", "4m")
 	n.ExpectData("db-0")
-	cluster.Must(n.T, n.CheckRequest(small, "data-db-1"))
+	must.Succeed(n.T, n.CheckRequest(small, "data-db-1"))
 
 	passing := cluster.Set("passing", 0, cluster.Template("data", small, "online"))
 	n.Add(passing)

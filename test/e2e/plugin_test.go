@@ -12,19 +12,20 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // kubectlWithPlugin runs kubectl with the built plugin on its PATH, and requires an exit code and some words.
 func kubectlWithPlugin(t testing.TB, input string, code int, args []string, words ...string) {
 	t.Helper()
 	built, err := filepath.Abs(cluster.Root + "/bin")
-	cluster.Must(t, err)
+	must.Succeed(t, err)
 	output, err := cluster.Command(input, "env", append([]string{"PATH=" + built + ":" + os.Getenv("PATH"), "kubectl"}, args...)...)
 	got := 0
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		got, err = exit.ExitCode(), nil
 	}
-	cluster.Must(t, err)
+	must.Succeed(t, err)
 	if got != code || strings.Contains(output, "\x1b") {
 		t.Fatalf("%s exits with %d, want %d and plain lines:\n%s", args, got, code, output)
 	}
@@ -54,7 +55,7 @@ func TestPluginShrinksAndRollsBack(t *testing.T) {
 
 	stowage(n, "", 0, "resize db data "+small+" --allow Shrink --yes --wait --timeout 4m", "db-0 data move", "i/s", "db: Ready.")
 
-	cluster.Must(t, n.CheckCapacity(small, "data-db-0"))
+	must.Succeed(t, n.CheckCapacity(small, "data-db-0"))
 	n.ExpectData("db-0")
 	stowage(n, "", 0, "status -o wide", small+" "+small, keptClaim(n))
 	stowage(n, "y\n", 1, "rollback db", "--leave-later-writes-behind")

@@ -18,6 +18,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // clusterLabel would break a query, a manifest or a container's arguments that took it for anything but text.
@@ -80,7 +81,7 @@ func awaitStepEvents(n *cluster.Namespace, steps ...v1alpha1.Step) {
 	n.T.Helper()
 	cluster.Eventually(n.T, func() error {
 		var events eventsv1.EventList
-		cluster.Must(n.T, n.List(n.T.Context(), &events, client.MatchingFields{"regarding.kind": "VolumeChange"}))
+		must.Succeed(n.T, n.List(n.T.Context(), &events, client.MatchingFields{"regarding.kind": "VolumeChange"}))
 		for _, step := range steps {
 			if !slices.ContainsFunc(events.Items, func(event eventsv1.Event) bool { return event.Reason == string(step) }) {
 				return fmt.Errorf("step %s has no event", step)
@@ -94,7 +95,7 @@ func awaitStepEvents(n *cluster.Namespace, steps ...v1alpha1.Step) {
 func dashboardQueries(t *testing.T) []string {
 	t.Helper()
 	var installed corev1.ConfigMap
-	cluster.Must(t, json.Unmarshal([]byte(cluster.Run(t, "kubectl", "-n", cluster.OperatorNamespace, "get", "configmap/stowage-dashboard", "-o", "json")), &installed))
+	must.Succeed(t, json.Unmarshal([]byte(cluster.Run(t, "kubectl", "-n", cluster.OperatorNamespace, "get", "configmap/stowage-dashboard", "-o", "json")), &installed))
 	var dashboard struct {
 		Templating struct {
 			List []struct{ Name, Type, Query, AllValue string }
@@ -104,7 +105,7 @@ func dashboardQueries(t *testing.T) []string {
 			Targets []struct{ Expr string }
 		}
 	}
-	cluster.Must(t, json.Unmarshal([]byte(installed.Data["stowage.json"]), &dashboard))
+	must.Succeed(t, json.Unmarshal([]byte(installed.Data["stowage.json"]), &dashboard))
 
 	var queries []string
 	variables := []string{"$__rate_interval", "1m", "$__range", "6h"}
@@ -137,6 +138,6 @@ func dashboardQueries(t *testing.T) []string {
 func metricsOfAlerts(t *testing.T) []string {
 	t.Helper()
 	rules, err := os.ReadFile(cluster.Root + "/charts/stowage/files/rules.yaml")
-	cluster.Must(t, err)
+	must.Succeed(t, err)
 	return regexp.MustCompile(`stowage_\w+`).FindAllString(string(rules), -1)
 }

@@ -18,6 +18,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/argocd"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // ownsItsClaims is a set whose claims a careless recreate would lose.
@@ -34,7 +35,7 @@ func identities(n *cluster.Namespace) map[string]types.UID {
 	n.T.Helper()
 	var pods corev1.PodList
 	var claims corev1.PersistentVolumeClaimList
-	cluster.Must(n.T, errors.Join(n.List(n.T.Context(), &pods), n.List(n.T.Context(), &claims)))
+	must.Succeed(n.T, errors.Join(n.List(n.T.Context(), &pods), n.List(n.T.Context(), &claims)))
 	uids := map[string]types.UID{}
 	add := func(object metav1.ObjectMeta) {
 		if object.DeletionTimestamp == nil {
@@ -113,7 +114,7 @@ func tracked(set *appsv1.StatefulSet) *appsv1.StatefulSet {
 func expectNothingPruned(n *cluster.Namespace) {
 	n.T.Helper()
 	var sets appsv1.StatefulSetList
-	cluster.Must(n.T, n.List(n.T.Context(), &sets))
+	must.Succeed(n.T, n.List(n.T.Context(), &sets))
 	if pruned := argocd.Pruned(sets.Items, n.Claims()); len(pruned) > 0 {
 		n.T.Fatalf("Argo CD would prune %v", pruned)
 	}

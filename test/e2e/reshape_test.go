@@ -16,6 +16,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // awaitShape waits until a set stores just these templates, and all its pods run with just their claims.
@@ -63,7 +64,7 @@ func expectClaimKept(n *cluster.Namespace, name string) {
 
 func reshapeTo(n *cluster.Namespace, wanted *appsv1.StatefulSet) {
 	n.T.Helper()
-	cluster.Must(n.T, tryReshape(n, wanted))
+	must.Succeed(n.T, tryReshape(n, wanted))
 }
 
 func tryReshape(n *cluster.Namespace, wanted *appsv1.StatefulSet) error {

@@ -14,6 +14,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 const stowageChart = cluster.Root + "/charts/stowage"
@@ -48,11 +49,11 @@ func TestSoakUpgradeMidMove(t *testing.T) {
 	before := identities(n)
 
 	next := filepath.Join(t.TempDir(), "stowage")
-	cluster.Must(t, os.CopyFS(next, os.DirFS(stowageChart)))
+	must.Succeed(t, os.CopyFS(next, os.DirFS(stowageChart)))
 	crd := filepath.Join(next, "generated", "stowage.dev_volumechanges.yaml")
 	text, err := os.ReadFile(crd)
-	cluster.Must(t, err)
-	cluster.Must(t, os.WriteFile(crd, bytes.Replace(text, []byte("  annotations:\n"), []byte("  annotations:\n    release: next\n"), 1), 0o600))
+	must.Succeed(t, err)
+	must.Succeed(t, os.WriteFile(crd, bytes.Replace(text, []byte("  annotations:\n"), []byte("  annotations:\n    release: next\n"), 1), 0o600))
 	// The same image under another name.
 	cluster.Run(t, "helm", "upgrade", "stowage", next, "-n", cluster.OperatorNamespace, "--wait", "--reuse-values", "--set", "image.repository=docker.io/library/stowage")
 	cluster.AwaitOperator(t)
@@ -85,7 +86,7 @@ func TestSoakUninstallMidMove(t *testing.T) {
 		manifest := cluster.Run(t, "helm", "template", "stowage", stowageChart, "-n", cluster.OperatorNamespace,
 			"--no-hooks", "--set", "crds.install=false,recreateQuietPeriod=3s")
 		_, err := cluster.Command(manifest, "kubectl", "apply", "--server-side", "-f", "-")
-		cluster.Must(t, err)
+		must.Succeed(t, err)
 		cluster.AwaitOperator(t)
 		uninstallMidMove(t, manifest, "kubectl", "delete", "-f", "-")
 	})
@@ -123,7 +124,7 @@ func uninstallMidMove(t *testing.T, input, program string, args ...string) {
 		}
 		park(n, "")
 	}
-	cluster.Must(t, <-ended)
+	must.Succeed(t, <-ended)
 
 	if left := cluster.Run(t, "kubectl", "get", "-A", "-o", "name", "-l", "app.kubernetes.io/name=stowage",
 		"serviceaccounts,secrets,services,deployments,jobs,roles,rolebindings,clusterroles,clusterrolebindings,"+
@@ -135,7 +136,7 @@ func uninstallMidMove(t *testing.T, input, program string, args ...string) {
 	kept.Resize("db", medium) // Its owner's manifest needs no webhook any more.
 	swapping.AwaitTidy(2)
 	swapping.ExpectData("db-0")
-	cluster.Must(t, swapping.CheckCapacity(small, "data-db-0"))
+	must.Succeed(t, swapping.CheckCapacity(small, "data-db-0"))
 	copying.ExpectStops()
 	for _, move := range moves {
 		if changes := move.Changes(); len(changes) != 1 || len(changes[0].Finalizers)+len(cluster.Get[corev1.Pod](move.Namespace, "db-0").Finalizers) > 0 {

@@ -13,6 +13,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestSoakRecreateThirtyTimes(t *testing.T) {
@@ -61,7 +62,7 @@ func TestSoakLabNodeStartsWhileTheAPIServerIsDown(t *testing.T) {
 	kubeletLog := filepath.Join(strings.TrimSpace(cluster.Run(t, cluster.Lab, "logs")), "node3-kubelet.log")
 	failures := func() int {
 		text, err := os.ReadFile(kubeletLog)
-		cluster.Must(t, err)
+		must.Succeed(t, err)
 		return strings.Count(string(text), "plugin registration failed")
 	}
 	func() {

@@ -15,6 +15,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // addClass makes a class that only this test uses. Stowage knows nothing of its provisioner.
@@ -82,7 +83,7 @@ func TestQuotaAdmitsOnlySomeClaims(t *testing.T) {
 
 			n.Resize("db", medium)
 			n.AwaitReason("db", v1alpha1.ReasonQuotaExceeded, "data-db-0", "team-disks")
-			cluster.Must(t, errors.Join(n.CheckCapacity(medium, "data-db-1"), n.CheckStops(stopsAtStall...)))
+			must.Succeed(t, errors.Join(n.CheckCapacity(medium, "data-db-1"), n.CheckStops(stopsAtStall...)))
 			cluster.Edit(n, "team-disks", func(quota *corev1.ResourceQuota) { quota.Spec.Hard = limit("2Gi") })
 
 			n.AwaitGrown("db", medium)
@@ -103,7 +104,7 @@ func TestOnlineDriverFailureIsShownAndClears(t *testing.T) {
 
 			n.Resize("db", medium)
 			n.AwaitReason("db", v1alpha1.ReasonExpansionFailed, "data-db-1", "the array is out of space")
-			cluster.Must(t, n.CheckRequest(small, "data-db-0"))
+			must.Succeed(t, n.CheckRequest(small, "data-db-0"))
 			n.Fault("data-db-1", "clear")
 
 			n.AwaitGrown("db", medium)

@@ -13,6 +13,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 func applyStarRocksExample(n *cluster.Namespace) {
@@ -80,7 +81,7 @@ func TestStarRocksGrowsFromAnEditOfTheOwner(t *testing.T) {
 				}
 			}
 			n.ExpectData("starrocks-fe-0", "starrocks-be-0", "starrocks-cn-0")
-			cluster.Must(t, n.CheckCapacity(medium, "be-data-starrocks-be-3"))
+			must.Succeed(t, n.CheckCapacity(medium, "be-data-starrocks-be-3"))
 		})
 	}
 }
@@ -94,7 +95,7 @@ func TestStarRocksVolumeOfSizeZeroStaysWithoutAClaim(t *testing.T) {
 
 	n.AwaitGrown("starrocks", medium)
 	const creates, resizes = 3, 2
-	cluster.Must(t, errors.Join(owner.checkQuiet(creates+resizes), n.CheckStops()))
+	must.Succeed(t, errors.Join(owner.checkQuiet(creates+resizes), n.CheckStops()))
 	if _, err := cluster.Find[corev1.PersistentVolumeClaim](n, "cn-data-starrocks-cn-0"); !apierrors.IsNotFound(err) {
 		t.Errorf("looking for a claim of CN gave %v, want none", err)
 	}

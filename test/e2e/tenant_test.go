@@ -14,6 +14,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // admitTenant gives a user the role edit and all of Stowage's kinds. It returns that user's kubectl.
@@ -33,7 +34,7 @@ func admitTenant(n *cluster.Namespace) func(input string, args ...string) {
 	return func(input string, args ...string) {
 		n.T.Helper()
 		_, err := n.Kubectl(input, append(args, "--as=tenant")...)
-		cluster.Must(n.T, err)
+		must.Succeed(n.T, err)
 	}
 }
 
@@ -102,7 +103,7 @@ func TestTenantStaysWithinItsNamespaceAndItsRules(t *testing.T) {
 		shrinkAs(1001)
 		n.AwaitReason("db", v1alpha1.ReasonQuotaExceeded, onePod.Name)
 		var pods corev1.PodList
-		if cluster.Must(t, n.List(t.Context(), &pods)); len(pods.Items) != 1 {
+		if must.Succeed(t, n.List(t.Context(), &pods)); len(pods.Items) != 1 {
 			t.Fatalf("there are %d pods, want only db-0", len(pods.Items))
 		}
 		n.ExpectStops()

@@ -12,6 +12,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 const chart = "testdata/chart"
@@ -37,7 +38,7 @@ func (kubectl) send(n *cluster.Namespace, size string, args ...string) string {
 	n.T.Helper()
 	manifest := cluster.Run(n.T, "helm", "template", chart, "--set", "size="+size)
 	output, err := n.Kubectl(manifest, append(args, "-f", "-")...)
-	cluster.Must(n.T, err)
+	must.Succeed(n.T, err)
 	return output
 }
 
@@ -93,7 +94,7 @@ func TestUpgradeTwiceRollBackAndUninstall(t *testing.T) {
 			n.AwaitRecreated("db", medium)
 			n.AwaitReady("db")
 			n.ExpectData("db-0")
-			cluster.Must(t, errors.Join(n.CheckRequest(large, "data-db-0"), n.CheckStops()))
+			must.Succeed(t, errors.Join(n.CheckRequest(large, "data-db-0"), n.CheckStops()))
 
 			// The chart asks for its claims to go with the set, and three recreates must not have lost that.
 			with.uninstall(n)
@@ -123,7 +124,7 @@ func expectMistakeForgotten(n *cluster.Namespace, before *appsv1.StatefulSet) {
 	n.T.Helper()
 	editPolicy(n, resume)
 	n.AwaitGrown("db", small)
-	cluster.Must(n.T, errors.Join(checkIdle(n), n.CheckCondition("db", v1alpha1.ConditionTemplatesSynced, v1alpha1.ReasonSynced)))
+	must.Succeed(n.T, errors.Join(checkIdle(n), n.CheckCondition("db", v1alpha1.ConditionTemplatesSynced, v1alpha1.ReasonSynced)))
 	n.AwaitRecreated("db", small) // Only to see the wish go.
 	if cluster.Get[appsv1.StatefulSet](n, "db").UID != before.UID {
 		n.T.Error("the set was recreated")

@@ -11,6 +11,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // Ways to damage a server's files, from the shell of withShell.
@@ -96,7 +97,7 @@ func TestValkeyReplicaThatWasAwayReplacesNoDamagedPrimary(t *testing.T) {
 	survives := func(t *testing.T, damage string, then func()) {
 		release := keepDown(v, replica)
 		_, err := v.Endpoint().Ask(primary.IP, "SET", "late", damage)
-		cluster.Must(t, err)
+		must.Succeed(t, err)
 		crashWith(v, primary, damage)
 		release()
 		then()

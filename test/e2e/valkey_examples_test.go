@@ -11,6 +11,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestValkeyPersistentExample(t *testing.T) {
@@ -73,7 +74,7 @@ func expectRedis(v *cluster.Valkey, version string) {
 	v.T.Helper()
 	for _, server := range v.Servers() {
 		info, err := v.Endpoint().Fields(server.IP, "INFO", "server")
-		cluster.Must(v.T, err)
+		must.Succeed(v.T, err)
 		if info["server_name"] == "valkey" || !strings.HasPrefix(info["redis_version"], version) {
 			v.T.Fatalf("pod %s runs %s %s, want Redis %s", server.Pod.Name, info["server_name"], info["redis_version"], version)
 		}

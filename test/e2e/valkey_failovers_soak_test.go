@@ -11,6 +11,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestSoakValkeySpreadsItsPrimariesAgain(t *testing.T) {
@@ -36,7 +37,7 @@ func TestSoakValkeySpreadsItsPrimariesAgain(t *testing.T) {
 	for shard := range 4 {
 		if _, replica := v.Shard(shard); replica.Pod.Spec.NodeName == crowded {
 			_, err := v.Endpoint().Ask(replica.IP, "CLUSTER", "FAILOVER")
-			cluster.Must(t, err)
+			must.Succeed(t, err)
 			v.AwaitPromoted(replica)
 			v.AwaitHealthy()
 		}
@@ -60,7 +61,7 @@ func TestSoakRedisPrimaryCrashesWithSlotsOpen(t *testing.T) {
 	// The slot is among the first to move, and stays open as its keys do not fit.
 	const count, tag, slot = "20000", "{t173}", "8227"
 	_, err := v.Endpoint().Ask(source.IP, "EVAL", "for i = 1, ARGV[1] do redis.call('SETRANGE', KEYS[1] .. i, 500, 'kept') end return 1", "1", tag, count)
-	cluster.Must(t, err)
+	must.Succeed(t, err)
 	v.ExpectKeys()
 	v.Edit(func(s *valkeySpec) { shards(2)(s); setting("maxmemory", "8mb")(s) })
 	v.AwaitStall(v1alpha1.ReasonMigrationFailed)
@@ -114,7 +115,7 @@ func TestSoakRedisReplicaThatMissedATakeoverKeepsTheLastCopy(t *testing.T) {
 	second := servers[slices.IndexFunc(servers, func(s cluster.Server) bool { return s.Follows == first.ID && s.ID != astray.ID })]
 	// The first primary is still empty when the second is lost.
 	_, err := v.Endpoint().Ask(second.IP, "CONFIG", "SET", "repl-diskless-sync-delay", "600")
-	cluster.Must(t, err)
+	must.Succeed(t, err)
 	v.WhileCutOff(astray.Pod.Name, func() {
 		v.KillServer(first.Pod.Name)
 		v.AwaitPromoted(second)

@@ -11,6 +11,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 func memoryLimit(size string) func(*valkeySpec) {
@@ -42,7 +43,7 @@ func TestValkeyKeepsWithinItsMemory(t *testing.T) {
 	v.Step("a replica that alone has too low a maxmemory stalls", func(t *testing.T) {
 		_, replica := v.Shard(0)
 		_, err := v.Endpoint().Ask(replica.IP, "CONFIG", "SET", "maxmemory", "20mb")
-		cluster.Must(t, err)
+		must.Succeed(t, err)
 		v.AwaitStall(v1alpha1.ReasonDataDoesNotFit, "handed no shard")
 		v.Change(setting("maxmemory", "100mb"))
 	})
@@ -56,7 +57,7 @@ func TestValkeySyncThatKeepsFailingStalls(t *testing.T) {
 	v.Edit(replicas(1))
 	cluster.Eventually(t, func() error {
 		_, err := v.Endpoint().Ask(primary.IP, "SET", "ballast", fmt.Sprintf("%200000d", 1))
-		cluster.Must(t, err)
+		must.Succeed(t, err)
 		return v.CheckState(v1alpha1.ConditionStalled, v1alpha1.ReasonSyncFailed)
 	})
 	v.Change(setting("client-output-buffer-limit", "replica 64mb 0 0"))
@@ -72,7 +73,7 @@ func TestValkeyBadEditStopsAtOneServer(t *testing.T) {
 		v.Step(edit.name, func(t *testing.T) {
 			v.Edit(setting(edit.name, edit.value))
 			v.AwaitStall(v1alpha1.ReasonServerDown, edit.cause)
-			cluster.Must(t, v.Endpoint().CheckField(primary.IP, "role", "master", "INFO", "replication"))
+			must.Succeed(t, v.Endpoint().CheckField(primary.IP, "role", "master", "INFO", "replication"))
 			v.Edit(func(s *valkeySpec) { s.Config = nil })
 			v.AwaitApplied()
 			v.ExpectKeys()

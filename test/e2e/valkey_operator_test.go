@@ -14,6 +14,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // One kill serves for all, as this test runs alone. Scheduling gates hold a creation and a roll halfway. Nothing can
@@ -43,7 +44,7 @@ func TestValkeyOperatorKilledMidway(t *testing.T) {
 
 			cluster.Run(t, cluster.Lab, "crash", cluster.OperatorNamespace, cluster.Leader(t))
 
-			cluster.Must(t, checkHalfMigrated(migrated.Endpoint(), source))
+			must.Succeed(t, checkHalfMigrated(migrated.Endpoint(), source))
 			cluster.WithoutOperator(t, func() {
 				restartAlone(paired, single)
 				cluster.DropLease(t)
@@ -103,6 +104,6 @@ func ungate(v *cluster.Valkey, pods ...corev1.Pod) {
 	v.T.Helper()
 	open := client.RawPatch(types.MergePatchType, []byte(`{"spec": {"schedulingGates": null}}`))
 	for i := range pods {
-		cluster.Must(v.T, client.IgnoreNotFound(v.Patch(v.T.Context(), &pods[i], open)))
+		must.Succeed(v.T, client.IgnoreNotFound(v.Patch(v.T.Context(), &pods[i], open)))
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 func serverOf(t testing.TB, pod *corev1.Pod) corev1.Container {
@@ -55,7 +56,7 @@ func expectSecureDefaults(v *cluster.Valkey) {
 			v.T.Errorf("pod %s has a token", server.Pod.Name)
 		}
 		_, err := cluster.Endpoint{}.Ask(server.IP, "DBSIZE")
-		cluster.Must(v.T, checkDenied(err, "NOAUTH"))
+		must.Succeed(v.T, checkDenied(err, "NOAUTH"))
 	}
 	for shard := range int(v.Object().Spec.Shards) {
 		// Each of the lab's nodes is a zone.

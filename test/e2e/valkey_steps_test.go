@@ -15,6 +15,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // Starting servers is what takes time, so each Valkey test takes one cluster through many steps. These are the steps
@@ -141,7 +142,7 @@ func reshard(v *cluster.Valkey, to int32) {
 			primary, _ := v.Shard(shard)
 			_, err := v.Endpoint().Ask(primary.IP, "FUNCTION", "LOAD", "REPLACE",
 				"#!lua name=shop\nredis.register_function('version', function() return '"+version+"' end)")
-			cluster.Must(t, err)
+			must.Succeed(t, err)
 		}
 		v.Change(shards(to))
 		even := cluster.Slots / int(to)

@@ -15,6 +15,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 func storage(size, class string, allow v1alpha1.Allow) func(*valkeySpec) {
@@ -57,7 +58,7 @@ func expectDisks(v *cluster.Valkey, size, class string) {
 	v.T.Helper()
 	for _, server := range v.Servers() {
 		name := "data-" + server.Pod.Name
-		cluster.Must(v.T, v.CheckCapacity(size, name))
+		must.Succeed(v.T, v.CheckCapacity(size, name))
 		if got := *cluster.Get[corev1.PersistentVolumeClaim](v.Namespace, name).Spec.StorageClassName; got != class {
 			v.T.Fatalf("claim %s has the class %s, want %s", name, got, class)
 		}
@@ -152,7 +153,7 @@ func TestValkeyFullDisk(t *testing.T) {
 		v.AwaitHealthy()
 	})
 
-	cluster.Must(t, v.CheckCapacity(medium, "data-"+pod))
+	must.Succeed(t, v.CheckCapacity(medium, "data-"+pod))
 	if v.Processes()[pod] != process {
 		t.Error("the server has restarted")
 	}

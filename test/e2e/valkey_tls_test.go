@@ -20,6 +20,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 // The steps for users fill the wait for a renewal.
@@ -73,7 +74,7 @@ func servedCertificates(v *cluster.Valkey) map[string]string {
 	serials := map[string]string{}
 	for _, server := range v.Servers() {
 		connection, err := tls.Dial("tcp", cluster.Address(server.IP), v.Endpoint().TLS)
-		cluster.Must(v.T, err)
+		must.Succeed(v.T, err)
 		serials[server.IP] = connection.ConnectionState().PeerCertificates[0].SerialNumber.String()
 		connection.Close()
 	}
@@ -97,11 +98,11 @@ func newAuthority(t *testing.T) func(name string) map[string][]byte {
 	t.Helper()
 	newKey := func() *ecdsa.PrivateKey {
 		key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-		cluster.Must(t, err)
+		must.Succeed(t, err)
 		return key
 	}
 	encode := func(kind string, der []byte, err error) []byte {
-		cluster.Must(t, err)
+		must.Succeed(t, err)
 		return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
 	}
 	from, until := time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)

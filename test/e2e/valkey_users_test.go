@@ -17,6 +17,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 const (
@@ -49,12 +50,12 @@ func usersSteps(v *cluster.Valkey) {
 		v.AwaitApplied()
 	})
 	v.Step("it has just its rights, and its password stays text", func(t *testing.T) {
-		cluster.Must(t, checkLogin(v, app()))
+		must.Succeed(t, checkLogin(v, app()))
 		primary, _ := v.Shard(0)
 		_, err := app().Ask(primary.IP, "SET", "other", "1")
-		cluster.Must(t, checkDenied(err, "NOPERM"))
+		must.Succeed(t, checkDenied(err, "NOPERM"))
 		_, err = app().Ask(primary.IP, "FLUSHALL")
-		cluster.Must(t, checkDenied(err, "NOPERM"))
+		must.Succeed(t, checkDenied(err, "NOPERM"))
 		users, err := v.Endpoint().Ask(primary.IP, "ACL", "USERS")
 		if err != nil || strings.Contains(users, "evil") {
 			t.Errorf("the users are %q (%v)", users, err)
@@ -64,7 +65,7 @@ func usersSteps(v *cluster.Valkey) {
 		v.PlannedFor(app(), func() {
 			v.Edit(appUser("+no-such-command"))
 			v.AwaitStall(v1alpha1.ReasonInvalidSetting, "app")
-			cluster.Must(t, checkLogin(v, app()))
+			must.Succeed(t, checkLogin(v, app()))
 			v.Edit(appUser(appRules))
 			v.AwaitApplied()
 		})
@@ -88,7 +89,7 @@ func rotate(v *cluster.Valkey, secret string, old cluster.Endpoint, password str
 	v.PlannedFor(old, func() {
 		store(map[string][]byte{"alternatePassword": []byte(password)})
 		cluster.Eventually(v.T, func() error {
-			cluster.Must(v.T, checkLogin(v, old))
+			must.Succeed(v.T, checkLogin(v, old))
 			return checkLogin(v, fresh)
 		})
 	})
@@ -96,7 +97,7 @@ func rotate(v *cluster.Valkey, secret string, old cluster.Endpoint, password str
 		store(map[string][]byte{"password": []byte(password)})
 		for _, ip := range cluster.IPs(v.Pods()) {
 			cluster.Eventually(v.T, func() error {
-				cluster.Must(v.T, checkLogin(v, fresh))
+				must.Succeed(v.T, checkLogin(v, fresh))
 				_, err := old.Ask(ip, "PING")
 				return checkDenied(err, "WRONGPASS")
 			})

@@ -11,6 +11,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 func withAuditFolder(s *vaultSpec) {
@@ -22,7 +23,7 @@ func withAuditFolder(s *vaultSpec) {
 func loseAuditFolder(v *cluster.Vault) {
 	v.T.Helper()
 	_, err := v.ClientOf(v.Service+"-active").Call(http.MethodPut, "sys/audit/file", `{"type": "file", "options": {"file_path": "/audit/vault.log"}}`)
-	cluster.Must(v.T, err)
+	must.Succeed(v.T, err)
 	v.Edit(func(s *vaultSpec) { s.PodTemplate = nil })
 	v.AwaitStall(v1alpha1.ReasonServerDown, "cannot write the audit file /audit/vault.log")
 }

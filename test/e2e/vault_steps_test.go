@@ -14,6 +14,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/cluster"
+	"stowage.dev/stowage/test/must"
 )
 
 type vaultSpec = v1alpha1.VaultServiceSpec
@@ -30,7 +31,7 @@ func openVault(v *cluster.Vault) {
 	v.T.Helper()
 	v.AwaitHealthy()
 	v.Token = string(cluster.Get[corev1.Secret](v.Namespace, v.Service+"-keys").Data["root-token"])
-	cluster.Must(v.T, v.ClientOf(v.Service+"-active").Mount())
+	must.Succeed(v.T, v.ClientOf(v.Service+"-active").Mount())
 	v.Lossless(func() {})
 }
 

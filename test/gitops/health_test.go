@@ -19,6 +19,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/test/must"
 )
 
 // declared has, for each kind that users write, a spec and an edit of it.
@@ -38,9 +39,9 @@ var (
 
 func create(t *testing.T, kind string) *unstructured.Unstructured {
 	var object unstructured.Unstructured
-	must(t, object.UnmarshalJSON(fmt.Appendf(nil, `{"apiVersion": "stowage.dev/v1alpha1", "kind": %q, "metadata": {"name": "db"}, "spec": %s}`, kind, declared[kind].spec)))
+	must.Succeed(t, object.UnmarshalJSON(fmt.Appendf(nil, `{"apiVersion": "stowage.dev/v1alpha1", "kind": %q, "metadata": {"name": "db"}, "spec": %s}`, kind, declared[kind].spec)))
 	object.SetNamespace(newNamespace(t))
-	must(t, server.Admin.Create(t.Context(), &object))
+	must.Succeed(t, server.Admin.Create(t.Context(), &object))
 	return &object
 }
 
@@ -52,8 +53,8 @@ func say(t *testing.T, object *unstructured.Unstructured, said *report.Report) {
 	patch.Status.ObservedGeneration = object.GetGeneration()
 	said.SetConditions(&patch.Status.Conditions, object.GetGeneration(), time.Now())
 	text, err := json.Marshal(patch)
-	must(t, err)
-	must(t, server.Admin.Status().Patch(t.Context(), object, client.RawPatch(types.MergePatchType, text)))
+	must.Succeed(t, err)
+	must.Succeed(t, server.Admin.Status().Patch(t.Context(), object, client.RawPatch(types.MergePatchType, text)))
 }
 
 func TestHealthOfEachKindInEachState(t *testing.T) {
@@ -79,7 +80,7 @@ func TestHealthOfEachKindInEachState(t *testing.T) {
 			want("When stalled", status.FailedStatus, "Degraded", "QuotaExceeded: Raise the quota.")
 			say(t, object, satisfied)
 			want("When done", status.CurrentStatus, "Healthy", satisfied.Message)
-			must(t, server.Admin.Patch(t.Context(), object, client.RawPatch(types.MergePatchType, []byte(`{"spec": `+manifest.edit+`}`))))
+			must.Succeed(t, server.Admin.Patch(t.Context(), object, client.RawPatch(types.MergePatchType, []byte(`{"spec": `+manifest.edit+`}`))))
 			want("After an edit", status.InProgressStatus, "Progressing", "not seen")
 		})
 	}
@@ -88,16 +89,16 @@ func TestHealthOfEachKindInEachState(t *testing.T) {
 // written returns the stored samples of a kind whose status is up to date, with their conditions.
 func written(t *testing.T, kind string) map[*unstructured.Unstructured][]metav1.Condition {
 	paths, err := filepath.Glob(root + "/test/compatibility/testdata/*/objects.jsonl")
-	must(t, err)
+	must.Succeed(t, err)
 	samples := map[*unstructured.Unstructured][]metav1.Condition{}
 	for _, path := range paths {
 		text, err := os.ReadFile(path)
-		must(t, err)
+		must.Succeed(t, err)
 		for line := range bytes.Lines(text) {
 			var object unstructured.Unstructured
 			var typed struct{ Status v1alpha1.VolumePolicyStatus }
-			must(t, object.UnmarshalJSON(line))
-			must(t, json.Unmarshal(line, &typed))
+			must.Succeed(t, object.UnmarshalJSON(line))
+			must.Succeed(t, json.Unmarshal(line, &typed))
 			if object.GetKind() == kind && typed.Status.ObservedGeneration == object.GetGeneration() {
 				samples[&object] = typed.Status.Conditions
 			}

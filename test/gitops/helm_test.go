@@ -10,13 +10,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestOnlyHelm4WaitsForAPolicy(t *testing.T) {
 	manifest, err := os.ReadFile(root + "/examples/policy.yaml")
-	must(t, err)
+	must.Succeed(t, err)
 	chart := t.TempDir()
-	must(t, os.CopyFS(chart, fstest.MapFS{
+	must.Succeed(t, os.CopyFS(chart, fstest.MapFS{
 		"Chart.yaml":            {Data: []byte("{apiVersion: v2, name: db, version: 1.0.0}")},
 		"templates/policy.yaml": {Data: manifest},
 	}))
@@ -33,7 +34,7 @@ func TestOnlyHelm4WaitsForAPolicy(t *testing.T) {
 	}
 	var policy unstructured.Unstructured
 	policy.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("VolumePolicy"))
-	must(t, server.Admin.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: "db"}, &policy))
+	must.Succeed(t, server.Admin.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: "db"}, &policy))
 	say(t, &policy, satisfied)
 	if output, err := upgrade("helm", namespace, "2m"); err != nil {
 		t.Errorf("Helm 4 fails on a Ready policy: %v\n%s", err, output)

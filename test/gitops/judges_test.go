@@ -15,11 +15,13 @@ import (
 	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
+
+	"stowage.dev/stowage/test/must"
 )
 
 func kstatus(t *testing.T, object *unstructured.Unstructured) status.Status {
 	result, err := status.Compute(object)
-	must(t, err)
+	must.Succeed(t, err)
 	return result.Status
 }
 
@@ -28,12 +30,12 @@ type argo map[string]string
 
 func patchedArgo(t *testing.T) argo {
 	settings := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: newNamespace(t), Name: "argocd-cm"}}
-	must(t, server.Admin.Create(t.Context(), settings))
+	must.Succeed(t, server.Admin.Create(t.Context(), settings))
 	output, err := run(t, "kubectl", "-n", settings.Namespace, "patch", "configmap", "argocd-cm", "--type", "merge", "--patch-file", root+"/contrib/argocd-cm.yaml")
 	if err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
-	must(t, server.Admin.Get(t.Context(), client.ObjectKeyFromObject(settings), settings))
+	must.Succeed(t, server.Admin.Get(t.Context(), client.ObjectKeyFromObject(settings), settings))
 	return settings.Data
 }
 
@@ -44,7 +46,7 @@ func (a argo) health(t *testing.T, object *unstructured.Unstructured) (health, m
 	state.Pop(lua.OpenBase(state))
 	state.SetGlobal("obj", toLua(state, object.Object))
 	kind := object.GroupVersionKind()
-	must(t, state.DoString(a["resource.customizations.health."+kind.Group+"_"+kind.Kind]))
+	must.Succeed(t, state.DoString(a["resource.customizations.health."+kind.Group+"_"+kind.Kind]))
 	result, ok := state.Get(-1).(*lua.LTable)
 	if !ok {
 		t.Fatalf("No check of %s returns a table.", kind.Kind)
@@ -80,13 +82,13 @@ type fluxCheck struct{ APIVersion, Kind, Failed, Current string }
 
 func documentedFluxCheck(t *testing.T) fluxCheck {
 	page, err := os.ReadFile(root + "/docs/guides/gitops.md")
-	must(t, err)
+	must.Succeed(t, err)
 	for block := range strings.SplitSeq(string(page), "```") {
 		if text, isYAML := strings.CutPrefix(block, "yaml"); isYAML && strings.Contains(text, "healthCheckExprs") {
 			var kustomization struct {
 				Spec struct{ HealthCheckExprs []fluxCheck }
 			}
-			must(t, yaml.Unmarshal([]byte(text), &kustomization))
+			must.Succeed(t, yaml.Unmarshal([]byte(text), &kustomization))
 			return kustomization.Spec.HealthCheckExprs[0]
 		}
 	}
@@ -101,17 +103,17 @@ func (c fluxCheck) status(t *testing.T, object *unstructured.Unstructured) statu
 	}
 	holds := func(expression string) bool {
 		environment, err := cel.NewEnv(cel.OptionalTypes())
-		must(t, err)
+		must.Succeed(t, err)
 		parsed, issues := environment.Parse(expression)
-		must(t, issues.Err())
+		must.Succeed(t, issues.Err())
 		program, err := environment.Program(parsed)
-		must(t, err)
+		must.Succeed(t, err)
 		value, _, err := program.Eval(object.Object)
-		must(t, err)
+		must.Succeed(t, err)
 		return bool(value.(types.Bool))
 	}
 	observed, found, err := unstructured.NestedInt64(object.Object, "status", "observedGeneration")
-	must(t, err)
+	must.Succeed(t, err)
 	switch {
 	case found && observed != object.GetGeneration():
 		return status.InProgressStatus

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"stowage.dev/stowage/test/crash/fault"
+	"stowage.dev/stowage/test/must"
 )
 
 const root = "../.."
@@ -19,23 +20,16 @@ func TestMain(m *testing.M) {
 	fault.MainWithCRDs(m, func(started *fault.Server) error { server = started; return nil }, root+"/charts/stowage/generated")
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func newNamespace(t *testing.T) string {
 	namespace, err := server.Namespace(t.Context())
-	must(t, err)
+	must.Succeed(t, err)
 	return namespace
 }
 
 // run runs one of the lab's programs against the server.
 func run(t *testing.T, program string, args ...string) (string, error) {
 	folder := t.TempDir()
-	must(t, server.WriteKubeconfig(filepath.Join(folder, "config"), ""))
+	must.Succeed(t, server.WriteKubeconfig(filepath.Join(folder, "config"), ""))
 	command := exec.CommandContext(t.Context(), fault.Program(program), args...)
 	command.Env = []string{"KUBECONFIG=" + filepath.Join(folder, "config"), "HOME=" + folder}
 	output, err := command.CombinedOutput()

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestHealthWhileTheWebhookIsNotReached(t *testing.T) {
@@ -26,9 +27,9 @@ func TestHealthWhileTheWebhookIsNotReached(t *testing.T) {
 		"with no set": {`{"statefulSet": null, "claimSelector": {"matchLabels": {"a": "b"}}}`, satisfied, status.CurrentStatus, "Healthy", satisfied.Message},
 	} {
 		policy := create(t, "VolumePolicy")
-		must(t, server.Admin.Patch(t.Context(), policy, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"target": `+c.target+`}}`))))
+		must.Succeed(t, server.Admin.Patch(t.Context(), policy, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"target": `+c.target+`}}`))))
 		say(t, policy, c.said)
-		must(t, server.Admin.Status().Patch(t.Context(), policy, client.RawPatch(types.JSONPatchType, []byte(unreachable))))
+		must.Succeed(t, server.Admin.Status().Patch(t.Context(), policy, client.RawPatch(types.JSONPatchType, []byte(unreachable))))
 		if health, message := argo.health(t, policy); health != c.health || !strings.Contains(message, c.says) || kstatus(t, policy) != c.status {
 			t.Errorf("%s: Argo CD says %s (%s), and kstatus %s.", name, health, message, kstatus(t, policy))
 		}

@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
 func TestImmutableFieldsAreThoseOfKubernetesAndNoGrowthIsAnnouncedWithThem(t *testing.T) {
@@ -35,7 +35,7 @@ func TestImmutableFieldsAreThoseOfKubernetesAndNoGrowthIsAnnouncedWithThem(t *te
 			stored := s.mustApply(statefulSet())
 			s.create(policy().Build())
 			edited := statefulSet().Size("2Gi").With(c.edit)
-			if got := wish.ImmutableChanges(stored, edited.Build()); !slices.Equal(got, c.fields) {
+			if got := pending.ImmutableChanges(stored, edited.Build()); !slices.Equal(got, c.fields) {
 				t.Errorf("Got the fields %q, want %q.", got, c.fields)
 			}
 

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 func autoGrowWith(fields string) []byte {
@@ -16,7 +17,7 @@ func autoGrowWith(fields string) []byte {
 func TestAutoGrowDefaults(t *testing.T) {
 	s := newScene(t)
 	var got v1alpha1.VolumePolicy
-	s.must(dryRun(t, s.post("volumepolicies"), autoGrowWith(`"limit": "1Ti"`), &got))
+	must.Succeed(s, dryRun(t, s.post("volumepolicies"), autoGrowWith(`"limit": "1Ti"`), &got))
 	want := &v1alpha1.AutoGrow{Threshold: "80%", Step: "25%", Limit: resource.MustParse("1Ti"), LookAhead: new(true)}
 	if rules := got.Spec.Volumes[0].AutoGrow; !equality.Semantic.DeepEqual(rules, want) {
 		t.Errorf("Got %+v, want %+v.", rules, want)

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestNewClaimGetsWhatIsDeclared(t *testing.T) {
@@ -111,7 +112,7 @@ func TestNewClaimGetsAnAttributesClassThatItCanBindWith(t *testing.T) {
 			s := newScene(t)
 			served := kubernetesSince(t, attributesClasses)
 			if c.driver != "" && served {
-				s.must(admin.Create(s.Context(), &storagev1.VolumeAttributesClass{
+				must.Succeed(s, admin.Create(s.Context(), &storagev1.VolumeAttributesClass{
 					ObjectMeta: metav1.ObjectMeta{Name: s.namespace}, DriverName: c.driver, Parameters: map[string]string{"tier": "gold"},
 				}))
 			}

@@ -6,6 +6,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // This cluster has no default class, as if it had been retired since the claims had it.
@@ -21,7 +22,7 @@ func TestClaimsStayWithAWordIfTheirFormerClassIsNotTheDefault(t *testing.T) {
 		t.Errorf("The plan has a move that the webhook would not ask for: %s", planned.out)
 	}
 	set, warnings, err := s.apply(unnamed)
-	if s.must(err); len(warnings) != 1 || !containsAll(warnings[0], `keep class "`+listedClass+`"`, "set its storageClassName") {
+	if must.Succeed(s, err); len(warnings) != 1 || !containsAll(warnings[0], `keep class "`+listedClass+`"`, "set its storageClassName") {
 		t.Errorf("Got the warnings %q.", warnings)
 	}
 	if former, noted := set.Annotations[v1alpha1.FormerClassesAnnotation]; noted {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 func etcdNamed(name, spec string) []byte {
@@ -17,7 +18,7 @@ func etcdNamed(name, spec string) []byte {
 func TestEtcdIsPersistentAndSecureByDefault(t *testing.T) {
 	s := newScene(t)
 	var got v1alpha1.EtcdCluster
-	s.must(dryRun(t, s.post("etcdclusters"), etcdNamed(db, `"backup": {"schedule": "@daily", "claimName": "a"}`), &got))
+	must.Succeed(s, dryRun(t, s.post("etcdclusters"), etcdNamed(db, `"backup": {"schedule": "@daily", "claimName": "a"}`), &got))
 	if spec := got.Spec; spec.Members != 3 || !spec.TLS.On() || !spec.Storage.Persistent() || spec.Storage.WhenDeleted != v1alpha1.RetentionRetain || spec.Backup.Keep != 5 {
 		t.Errorf("Got %+v with the storage %+v.", spec, spec.Storage)
 	}

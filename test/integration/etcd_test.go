@@ -19,8 +19,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/certificate"
+	"stowage.dev/stowage/internal/kit/certificate"
 	"stowage.dev/stowage/internal/workload"
+	"stowage.dev/stowage/test/must"
 )
 
 // addEtcd deletes the cluster at the end, which stops the manager's polling of one that can never be Ready.
@@ -28,17 +29,17 @@ func (s scene) addEtcd(spec v1alpha1.EtcdClusterSpec) {
 	s.Helper()
 	cluster := &v1alpha1.EtcdCluster{ObjectMeta: metav1.ObjectMeta{Name: db}, Spec: spec}
 	s.create(cluster)
-	s.Cleanup(func() { s.must(admin.Delete(context.Background(), cluster)) })
+	s.Cleanup(func() { must.Succeed(s, admin.Delete(context.Background(), cluster)) })
 }
 
 func (s scene) editEtcd(change func(*v1alpha1.EtcdClusterSpec)) {
 	s.Helper()
-	s.must(edit(s, admin, get[v1alpha1.EtcdCluster](s, db), func(cluster *v1alpha1.EtcdCluster) { change(&cluster.Spec) }))
+	must.Succeed(s, edit(s, admin, get[v1alpha1.EtcdCluster](s, db), func(cluster *v1alpha1.EtcdCluster) { change(&cluster.Spec) }))
 }
 
 func (s scene) awaitEtcd(condition, reason string, words ...string) {
 	s.Helper()
-	s.await(fmt.Sprintf("%s to say %s %q", condition, reason, words), func() (bool, any) {
+	must.Await(s, fmt.Sprintf("%s to say %s %q", condition, reason, words), func() (bool, any) {
 		cluster := get[v1alpha1.EtcdCluster](s, db)
 		c := meta.FindStatusCondition(cluster.Status.Conditions, condition)
 		return c != nil && c.ObservedGeneration == cluster.Generation && c.Reason == reason && containsAll(c.Message, words...), cluster.Status
@@ -68,7 +69,7 @@ func TestEtcdGivesRestrictedPodsAndThenNoWrites(t *testing.T) {
 	member.Volumes = append(member.Volumes, corev1.Volume{Name: "data"})
 	task := backup.JobTemplate.Spec.Template
 	for _, spec := range []corev1.PodSpec{member, task.Spec} {
-		s.must(admin.Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "a"}, Spec: spec}, client.DryRunAll))
+		must.Succeed(s, admin.Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "a"}, Spec: spec}, client.DryRunAll))
 	}
 	if args := member.Containers[0].Args; args[len(args)-1] != "--cors=$$(POD_NAME) --name=x" {
 		t.Errorf("The setting is not kept as text in %q.", args)
@@ -91,7 +92,7 @@ func TestEtcdGivesRestrictedPodsAndThenNoWrites(t *testing.T) {
 			return len(managerLog.with(`"Reconciling"`, `"controller"="etcdcluster"`, `"namespace"="`+s.namespace+`"`))
 		}
 		before := passes()
-		s.await("more passes", func() (bool, any) { return passes() > before+count, passes() })
+		must.Await(s, "more passes", func() (bool, any) { return passes() > before+count, passes() })
 		return slices.DeleteFunc(managerTraffic.writesIn(s.namespace), func(c call) bool { return c.dryRun })
 	}
 	if before, after := writesAfter(3), writesAfter(5); len(after) > len(before) {
@@ -99,7 +100,7 @@ func TestEtcdGivesRestrictedPodsAndThenNoWrites(t *testing.T) {
 	}
 
 	s.editEtcd(func(spec *v1alpha1.EtcdClusterSpec) { spec.Backup = nil })
-	s.await("the CronJob to go", func() (bool, any) { return find[batchv1.CronJob](s, "db-backup") == nil, nil })
+	must.Await(s, "the CronJob to go", func() (bool, any) { return find[batchv1.CronJob](s, "db-backup") == nil, nil })
 }
 
 func TestABadEditOfEtcdChangesNoPod(t *testing.T) {
@@ -153,9 +154,9 @@ func TestABadEditOfEtcdChangesNoPod(t *testing.T) {
 func (s scene) addCertificate(name, host string) {
 	s.Helper()
 	authority, err := certificate.RenewAuthority(certificate.Bundle{}, name, time.Now())
-	s.must(err)
+	must.Succeed(s, err)
 	bundle, err := certificate.Renew(certificate.Bundle{}, authority, []string{host}, time.Hour, time.Now())
-	s.must(err)
+	must.Succeed(s, err)
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	workload.PutBundle(secret, bundle)
 	s.create(secret)

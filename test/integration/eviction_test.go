@@ -12,6 +12,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/manager"
 	"stowage.dev/stowage/internal/workload"
+	"stowage.dev/stowage/test/must"
 )
 
 // No controller writes a budget's status here, so the API server takes each for one that has only just been written.
@@ -36,7 +37,7 @@ func TestEvictionUnderBudgetsIsAskedForOnce(t *testing.T) {
 			config := rest.CopyConfig(adminConfig)
 			config.Wrap(sent.wrap)
 			operator, err := client.New(manager.EvictingOnce(config), client.Options{Scheme: scheme})
-			s.must(err)
+			must.Succeed(s, err)
 
 			err = workload.Operator{Client: operator, Live: operator}.Evict(s.Context(), s.pod())
 
@@ -53,7 +54,7 @@ func TestEvictionUnderBudgetsIsAskedForOnce(t *testing.T) {
 func TestAWorkloadsPodIsNotEvictedWhileItsClaimIsBeingDeleted(t *testing.T) {
 	s := newScene(t)
 	s.run(statefulSet())
-	s.must(admin.Delete(t.Context(), s.claim("data-db-0")))
+	must.Succeed(s, admin.Delete(t.Context(), s.claim("data-db-0")))
 
 	err := workload.Operator{Client: admin, Live: admin}.Evict(s.Context(), s.pod())
 

@@ -11,17 +11,18 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
+	"stowage.dev/stowage/test/must"
 )
 
 // These tests take the policy away from a set that has yet to store its owner's claim templates.
 
-func (s scene) deletePolicy() { s.must(admin.Delete(s.Context(), s.policy())) }
+func (s scene) deletePolicy() { must.Succeed(s, admin.Delete(s.Context(), s.policy())) }
 
 // awaitSetEvent waits for an event about the set that has this reason and these words.
 func (s scene) awaitSetEvent(reason string, words ...string) {
 	s.Helper()
-	s.await("event "+reason+" about the set", func() (bool, any) {
+	must.Await(s, "event "+reason+" about the set", func() (bool, any) {
 		var notes []string
 		return slices.ContainsFunc(list(s, &eventsv1.EventList{}).Items, func(e eventsv1.Event) bool {
 			notes = append(notes, e.Reason+": "+e.Note)
@@ -72,8 +73,8 @@ func TestSetThatLosesItsPolicyGetsItsOwnersTemplates(t *testing.T) {
 func TestWishThatIsFoundWithNoPolicyIsCarriedOut(t *testing.T) {
 	s := newScene(t)
 	wishing := statefulSet().Size("2Gi").Build()
-	_, err := wish.Record(statefulSet().Build(), wishing)
-	s.must(err)
+	_, err := pending.Record(statefulSet().Build(), wishing)
+	must.Succeed(s, err)
 	s.run(&setBuilder{*wishing})
 	s.wantNoWish(s.finishRecreate(), "2Gi")
 }
@@ -109,7 +110,7 @@ func TestAddedTemplateWaitsForAPolicyAndItsOwnerIsTold(t *testing.T) {
 	s.awaitSetEvent(v1alpha1.ReasonRecreateRefused, "allow: Restart", "revert the edit")
 
 	set, warnings, err := s.apply(statefulSet().Volume("logs", "1Gi").Replicas(2))
-	if s.must(err); *set.Spec.Replicas != 2 || len(warnings) != 1 || !containsAll(warnings[0], "allow: Restart", "pod template") {
+	if must.Succeed(s, err); *set.Spec.Replicas != 2 || len(warnings) != 1 || !containsAll(warnings[0], "allow: Restart", "pod template") {
 		t.Errorf("The set has %d replicas, and the warnings are %q.", *set.Spec.Replicas, warnings)
 	}
 	s.wantNoWritesTo("statefulsets")

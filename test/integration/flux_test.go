@@ -11,6 +11,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/gitops/flux"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestFluxAppliesThroughGrowthAndRecreates(t *testing.T) {
@@ -21,7 +22,7 @@ func TestFluxAppliesThroughGrowthAndRecreates(t *testing.T) {
 			git, manifest := flux.Start(t, admin, s.namespace, force), statefulSet().DeletesClaims()
 			settle := func(mostApplies int) {
 				t.Helper()
-				s.await("Flux to settle", func() (bool, any) {
+				must.Await(s, "Flux to settle", func() (bool, any) {
 					err := git.CheckSettled(mostApplies)
 					return err == nil, err
 				})
@@ -67,7 +68,7 @@ func TestFluxAppliesThroughGrowthAndRecreates(t *testing.T) {
 			git.Commit(manifest.Size("3Gi").Build(), recreating().Build())
 			s.growUntilReady("3Gi")
 			thaw := s.enterGap()
-			s.await("Flux to make the set", func() (bool, any) { return find[appsv1.StatefulSet](s, db) != nil, nil })
+			must.Await(s, "Flux to make the set", func() (bool, any) { return find[appsv1.StatefulSet](s, db) != nil, nil })
 			thaw()
 			finish("3Gi")
 			if slices.ContainsFunc(list(s, &eventsv1.EventList{}).Items, func(e eventsv1.Event) bool { return e.Reason == v1alpha1.ReasonRecreateCalledOff }) {

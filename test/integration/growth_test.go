@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // firstChange is the first that a policy makes for pod db-0.
@@ -58,7 +59,7 @@ func TestOnlineGrowth(t *testing.T) {
 	s.awaitRequest("logs-db-0", "3Gi")
 
 	s.growDisk("data-db-0")
-	s.await("the pod to be nudged", func() (bool, any) {
+	must.Await(s, "the pod to be nudged", func() (bool, any) {
 		annotations := s.pod().Annotations
 		return annotations[v1alpha1.NudgeAnnotation] != "", annotations
 	})
@@ -75,7 +76,7 @@ func TestOnlineGrowth(t *testing.T) {
 	// The policy keeps only the change that it still reads.
 	s.replacePolicy(policy().Volume("data").Size("4Gi"))
 	s.growUntilReady("4Gi")
-	s.await("the first change to be pruned", func() (bool, any) { return find[v1alpha1.VolumeChange](s, firstChange) == nil, s.changes() })
+	must.Await(s, "the first change to be pruned", func() (bool, any) { return find[v1alpha1.VolumeChange](s, firstChange) == nil, s.changes() })
 	s.wantNoWritesTo("statefulsets")
 }
 
@@ -93,7 +94,7 @@ func (s scene) heldPod() *corev1.Pod {
 
 func (s scene) awaitRelease() {
 	s.Helper()
-	s.await("the pod to be released", func() (bool, any) { return find[corev1.Pod](s, "db-0") == nil, s.changes() })
+	must.Await(s, "the pod to be released", func() (bool, any) { return find[corev1.Pod](s, "db-0") == nil, s.changes() })
 }
 
 func TestOfflineGrowth(t *testing.T) {

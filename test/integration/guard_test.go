@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // No set here has a policy or a journal: the guard must hold with no help from the manager.
@@ -24,7 +25,7 @@ func removeMark(set *appsv1.StatefulSet) { delete(set.Annotations, v1alpha1.Recr
 func (s scene) guardedSet(b *setBuilder) {
 	s.Helper()
 	s.mustApply(b)
-	s.must(admin.Delete(s.Context(), s.editSet(markAsReplaced), orphaning))
+	must.Succeed(s, admin.Delete(s.Context(), s.editSet(markAsReplaced), orphaning))
 }
 
 func TestGuardRefusesWritesThatWouldBeLostOrLosePods(t *testing.T) {
@@ -78,7 +79,7 @@ func TestGuardLetsTheControllersFinish(t *testing.T) {
 	s.editSet(func(set *appsv1.StatefulSet) { set.Finalizers = []string{metav1.FinalizerOrphanDependents} })
 
 	s.wantForbidden(edit(s, admin, s.set(), dropOrphanFinalizer), guardSays)
-	s.must(edit(s, garbageCollector, s.set(), dropOrphanFinalizer))
+	must.Succeed(s, edit(s, garbageCollector, s.set(), dropOrphanFinalizer))
 	if set := find[appsv1.StatefulSet](s, db); set != nil {
 		t.Errorf("The set is still there, with the finalizers %v.", set.Finalizers)
 	}
@@ -119,7 +120,7 @@ func TestGuardLeavesOtherSetsAlone(t *testing.T) {
 			s.mustApply(statefulSet())
 			set := s.editSet(c.mark)
 			if c.delete != "" {
-				s.must(admin.Delete(s.Context(), set, client.PropagationPolicy(c.delete)))
+				must.Succeed(s, admin.Delete(s.Context(), set, client.PropagationPolicy(c.delete)))
 			}
 			if err := edit(s, admin, s.set(), upgradeImage); err != nil {
 				t.Errorf("An edit was refused: %v", err)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // The first releases of Kubernetes that have these by default.
@@ -48,12 +49,12 @@ func TestAttributesClassIsAskedForOrStallsWhereKubernetesDropsIt(t *testing.T) {
 	s.start(statefulSet(), policy())
 	s.awaitReady("1Gi")
 
-	s.must(edit(s, admin, s.policy(), func(policy *v1alpha1.VolumePolicy) {
+	must.Succeed(s, edit(s, admin, s.policy(), func(policy *v1alpha1.VolumePolicy) {
 		policy.Spec.Volumes = []v1alpha1.Volume{{Name: "data", VolumeAttributesClassName: new("gold")}}
 	}))
 
 	if kubernetesSince(t, attributesClasses) {
-		s.await("the claim to ask for its attributes class", func() (bool, any) {
+		must.Await(s, "the claim to ask for its attributes class", func() (bool, any) {
 			return ptr.Deref(s.claim("data-db-0").Spec.VolumeAttributesClassName, "") == "gold", s.policy().Status
 		})
 		return

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestMoveFieldsOfAPolicy(t *testing.T) {
@@ -56,7 +57,7 @@ func TestForgedStatusReachesNoVolumeOfAnotherNamespace(t *testing.T) {
 					ClaimRef:               &corev1.ObjectReference{Namespace: "another", Name: "data-db-0", UID: "theirs"},
 				},
 			}
-			s.must(admin.Create(t.Context(), victim))
+			must.Succeed(s, admin.Create(t.Context(), victim))
 			thaw := s.freezeManager()
 			s.run(statefulSet())
 			s.create(shrinking.Build())
@@ -83,12 +84,12 @@ func TestForgedStatusReachesNoVolumeOfAnotherNamespace(t *testing.T) {
 
 			thaw()
 
-			s.await("the change to end", func() (bool, any) {
+			must.Await(s, "the change to end", func() (bool, any) {
 				now := find[v1alpha1.VolumeChange](s, change.Name)
 				return now == nil || len(now.Finalizers) == 0, now
 			})
 			var after corev1.PersistentVolume
-			s.must(admin.Get(t.Context(), client.ObjectKeyFromObject(victim), &after))
+			must.Succeed(s, admin.Get(t.Context(), client.ObjectKeyFromObject(victim), &after))
 			if after.ResourceVersion != victim.ResourceVersion || s.claim("data-db-0").ResourceVersion != claim.ResourceVersion {
 				t.Errorf("The volume or the claim was written. The volume is %v.", after)
 			}

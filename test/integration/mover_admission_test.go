@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // newTeamScene runs db, whose pod has the labels team and tier, on a volume that can be moved.
@@ -26,7 +27,7 @@ func newTeamScene(t *testing.T) scene {
 		maps.Copy(set.Spec.Template.Labels, map[string]string{"team": "shop", "tier": "gold"})
 	}))
 	claim := s.claim("data-db-0")
-	s.must(admin.Create(t.Context(), &corev1.PersistentVolume{
+	must.Succeed(s, admin.Create(t.Context(), &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: s.namespace},
 		Spec: corev1.PersistentVolumeSpec{
 			Capacity: storage("1Gi"), AccessModes: claim.Spec.AccessModes,
@@ -34,7 +35,7 @@ func newTeamScene(t *testing.T) scene {
 			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: "driver.test", VolumeHandle: "1"}},
 		},
 	}))
-	s.must(edit(s, admin, claim, func(claim *corev1.PersistentVolumeClaim) { claim.Spec.VolumeName = s.namespace }))
+	must.Succeed(s, edit(s, admin, claim, func(claim *corev1.PersistentVolumeClaim) { claim.Spec.VolumeName = s.namespace }))
 	return s
 }
 
@@ -56,7 +57,7 @@ func (s scene) demand(expression string) {
 	s.create(&admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: name, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
 		PolicyName: name.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
 	}})
-	s.await("the rule to take effect", func() (bool, any) {
+	must.Await(s, "the rule to take effect", func() (bool, any) {
 		bare := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "bare"}, Spec: statefulSet().Build().Spec.Template.Spec}
 		bare.Spec.Containers[0].VolumeMounts = nil
 		err := admin.Create(s.Context(), bare, client.DryRunAll)
@@ -73,7 +74,7 @@ func (s scene) shrinkWith(mover v1alpha1.Mover) {
 
 func (s scene) awaitMover() (mover corev1.Pod) {
 	s.Helper()
-	s.await("a mover", func() (bool, any) {
+	must.Await(s, "a mover", func() (bool, any) {
 		pods := s.pods()
 		i := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Labels[v1alpha1.RoleLabel] != "" })
 		if i >= 0 {
@@ -123,7 +124,7 @@ func TestTheRemedyForARefusedMoverWorks(t *testing.T) {
 	s.shrinkWith(v1alpha1.Mover{})
 	policy := s.awaitStall(v1alpha1.ReasonRequestRefused, "house rules", "spec.mover.labels, annotations, serviceAccountName, priorityClassName")
 
-	s.must(edit(s, admin, policy, func(policy *v1alpha1.VolumePolicy) {
+	must.Succeed(s, edit(s, admin, policy, func(policy *v1alpha1.VolumePolicy) {
 		policy.Spec.Mover = v1alpha1.Mover{
 			Labels: map[string]string{"cost": "7"}, Annotations: map[string]string{"ticket": "7"}, ServiceAccountName: "copier", PriorityClassName: s.namespace,
 		}
@@ -249,7 +250,7 @@ func TestAPodThatIsRestoredWithItsHoldIsReleased(t *testing.T) {
 		set.Spec.Template.Finalizers, set.Spec.Template.Annotations = []string{v1alpha1.HoldFinalizer}, map[string]string{v1alpha1.HeldByAnnotation: "db-0-1"}
 	}))
 
-	s.await("the hold to go", func() (bool, any) { return len(s.pod().Finalizers) == 0, s.pod().ObjectMeta })
+	must.Await(s, "the hold to go", func() (bool, any) { return len(s.pod().Finalizers) == 0, s.pod().ObjectMeta })
 }
 
 func TestAClaimGetsALabelsRealValueIfNoOtherIsAdmitted(t *testing.T) {

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"stowage.dev/stowage/test/must"
 )
 
 // This file plays the StatefulSet controller, the kubelet, the resizer and the garbage collector.
@@ -39,7 +41,7 @@ func (s scene) makeClaim(user client.Client, set *appsv1.StatefulSet, template c
 	if set.Spec.PersistentVolumeClaimRetentionPolicy.WhenDeleted == appsv1.DeletePersistentVolumeClaimRetentionPolicyType {
 		claim.OwnerReferences = controlledBy(set)
 	}
-	s.must(user.Create(s.Context(), claim))
+	must.Succeed(s, user.Create(s.Context(), claim))
 	return claim
 }
 
@@ -77,7 +79,7 @@ func (s scene) reportReadiness(pod *corev1.Pod, ready corev1.ConditionStatus, si
 func (s scene) stopPod(pod *corev1.Pod) {
 	s.Helper()
 	editStatus(s, pod, func(pod *corev1.Pod) { pod.Status.Phase, pod.Status.Conditions = corev1.PodSucceeded, nil })
-	s.must(admin.Delete(s.Context(), pod, client.GracePeriodSeconds(0)))
+	must.Succeed(s, admin.Delete(s.Context(), pod, client.GracePeriodSeconds(0)))
 }
 
 // acknowledge reports the set's spec as seen and rolled out.
@@ -126,7 +128,7 @@ func (s scene) growFilesystem(claim *corev1.PersistentVolumeClaim) {
 // growUntilReady gives every claim what it asks for, until the policy is Ready with this size for volume data.
 func (s scene) growUntilReady(size string) {
 	s.Helper()
-	s.await("the claims to grow to "+size, func() (bool, any) {
+	must.Await(s, "the claims to grow to "+size, func() (bool, any) {
 		for _, claim := range s.claims() {
 			if !requestOf(&claim).Equal(*claim.Status.Capacity.Storage()) {
 				s.growFilesystem(&claim)
@@ -140,9 +142,9 @@ func (s scene) growUntilReady(size string) {
 func (s scene) orphanPods() {
 	s.Helper()
 	for _, pod := range s.pods() {
-		s.must(edit(s, garbageCollector, &pod, func(pod *corev1.Pod) { pod.OwnerReferences = nil }))
+		must.Succeed(s, edit(s, garbageCollector, &pod, func(pod *corev1.Pod) { pod.OwnerReferences = nil }))
 	}
-	s.must(edit(s, garbageCollector, s.set(), dropOrphanFinalizer))
+	must.Succeed(s, edit(s, garbageCollector, s.set(), dropOrphanFinalizer))
 }
 
 func dropOrphanFinalizer(set *appsv1.StatefulSet) {
@@ -153,7 +155,7 @@ func dropOrphanFinalizer(set *appsv1.StatefulSet) {
 func (s scene) adoptPods(set *appsv1.StatefulSet) {
 	s.Helper()
 	for _, pod := range s.pods() {
-		s.must(edit(s, admin, &pod, func(pod *corev1.Pod) { pod.OwnerReferences = controlledBy(set) }))
+		must.Succeed(s, edit(s, admin, &pod, func(pod *corev1.Pod) { pod.OwnerReferences = controlledBy(set) }))
 	}
 	s.acknowledge(set)
 }

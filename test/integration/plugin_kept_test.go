@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // An apply keeps what its file is silent on, unless an earlier apply had set that.
@@ -66,10 +67,10 @@ func TestPluginPlanAgreesOnASwitchToOnDelete(t *testing.T) {
 				const remedy = `{"spec":{"updateStrategy":{"type":"OnDelete","rollingUpdate":null}}}`
 				planned.want(3, "EditRefused", remedy)
 				_, err := kubectl("patch", "sts", db, "-p", remedy)
-				s.must(err)
+				must.Succeed(s, err)
 				s.plugin("plan -f " + file(c.after)).want(0)
 				_, err = kubectl("apply", side, "-f", file(c.after))
-				s.must(err)
+				must.Succeed(s, err)
 			})
 		}
 	}

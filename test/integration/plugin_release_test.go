@@ -10,6 +10,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/must"
 )
 
 // holdPod has db-0 held for a growth, and a Lease of so many seconds in a leader's name.
@@ -32,9 +33,9 @@ func TestPluginReleaseLeavesTheWorkToALiveOperator(t *testing.T) {
 
 	ended := s.startPlugin(t.Context(), "release db-0")
 
-	s.await("the policy to be paused", func() (bool, any) {
+	must.Await(s, "the policy to be paused", func() (bool, any) {
 		lease.Spec.RenewTime = new(metav1.NowMicro())
-		s.must(admin.Update(t.Context(), lease))
+		must.Succeed(s, admin.Update(t.Context(), lease))
 		return s.policy().Spec.Paused, nil
 	})
 	if plan.HeldBy(s.pod()) == "" {
@@ -69,7 +70,7 @@ func TestPluginReleaseTrustsNoStatus(t *testing.T) {
 			ClaimRef:               &corev1.ObjectReference{Namespace: "another", Name: "gone-db-0", UID: "theirs"},
 		},
 	}
-	s.must(admin.Create(t.Context(), victim))
+	must.Succeed(s, admin.Create(t.Context(), victim))
 	s.freezeManager()
 	s.run(statefulSet())
 	change := &v1alpha1.VolumeChange{ObjectMeta: metav1.ObjectMeta{Name: "db-0-1"}, Spec: v1alpha1.VolumeChangeSpec{
@@ -83,7 +84,7 @@ func TestPluginReleaseTrustsNoStatus(t *testing.T) {
 			Moves: []v1alpha1.MoveStatus{{Volume: "gone", OldVolume: victim.Name, NewVolume: victim.Name, Successor: "{}"}},
 		}
 	})
-	s.must(edit(s, admin, s.pod(), func(pod *corev1.Pod) {
+	must.Succeed(s, edit(s, admin, s.pod(), func(pod *corev1.Pod) {
 		pod.Finalizers, pod.Annotations = []string{v1alpha1.HoldFinalizer}, map[string]string{v1alpha1.HeldByAnnotation: change.Name}
 	}))
 
@@ -92,7 +93,7 @@ func TestPluginReleaseTrustsNoStatus(t *testing.T) {
 	s.plugin("release db-0").want(3, "stays held", "another namespace")
 
 	var after corev1.PersistentVolume
-	s.must(admin.Get(t.Context(), client.ObjectKeyFromObject(victim), &after))
+	must.Succeed(s, admin.Get(t.Context(), client.ObjectKeyFromObject(victim), &after))
 	if after.ResourceVersion != victim.ResourceVersion || plan.HeldBy(s.pod()) == "" {
 		t.Errorf("The pod was released, or the volume written: %v.", after)
 	}

@@ -19,6 +19,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/cli"
 	"stowage.dev/stowage/internal/cli/view"
+	"stowage.dev/stowage/test/must"
 )
 
 // outcome is how a run of the plugin ended.
@@ -49,7 +50,7 @@ func (s scene) startPlugin(ctx context.Context, line string) <-chan outcome {
 func (s scene) kubeconfig() string {
 	s.Helper()
 	kubeconfig := filepath.Join(s.TempDir(), "config")
-	s.must(clientcmd.WriteToFile(clientcmdapi.Config{
+	must.Succeed(s, clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{"test": {Server: adminConfig.Host, CertificateAuthorityData: adminConfig.CAData}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"test": {ClientCertificateData: adminConfig.CertData, ClientKeyData: adminConfig.KeyData}},
 		Contexts:       map[string]*clientcmdapi.Context{"test": {Cluster: "test", AuthInfo: "test", Namespace: s.namespace}},
@@ -86,7 +87,7 @@ func (s scene) reader(resources ...string) string {
 	s.create(&rbacv1.Role{ObjectMeta: named, Rules: reads(resources...)})
 	s.create(&rbacv1.RoleBinding{ObjectMeta: named, Subjects: user, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: name}})
 	flag := " --as=" + name
-	s.await("the user's rights", func() (bool, any) {
+	must.Await(s, "the user's rights", func() (bool, any) {
 		got := s.plugin("status" + flag)
 		return got.code == 0, got.errOut
 	})
@@ -96,9 +97,9 @@ func (s scene) reader(resources ...string) string {
 func manifestOf[T any](s scene, object T) string {
 	s.Helper()
 	text, err := json.Marshal(object)
-	s.must(err)
+	must.Succeed(s, err)
 	file := filepath.Join(s.TempDir(), "manifest.json")
-	s.must(os.WriteFile(file, text, 0o600))
+	must.Succeed(s, os.WriteFile(file, text, 0o600))
 	return " -f " + file
 }
 
@@ -128,7 +129,7 @@ func TestPluginStatus(t *testing.T) {
 	s.plugin("status --as=nobody").want(1, "Permission denied", `cannot list resource "volumepolicies"`)
 	s.plugin("status -o yaml").want(0, "kind: VolumePolicyList", "declared: 2Gi")
 	var printed v1alpha1.VolumePolicy
-	s.must(json.Unmarshal([]byte(s.plugin("status disks -o json").want(0).out), &printed))
+	must.Succeed(s, json.Unmarshal([]byte(s.plugin("status disks -o json").want(0).out), &printed))
 	if printed.Kind != "VolumePolicy" || printed.Status.Claims[0].Name != "data-db-0" {
 		t.Errorf("The JSON is that of %+v.", printed)
 	}
@@ -178,7 +179,7 @@ func TestPluginPlansWithOnlyTheRightToRead(t *testing.T) {
 	// The operator's own list of provisioners wins over the chart's.
 	s.addOperator("--online-provisioners=unknown.example")
 	var printed struct{ Plans []view.Plan }
-	s.must(json.Unmarshal([]byte(s.plugin("plan db data --size 2Gi -o json").want(3).out), &printed))
+	must.Succeed(s, json.Unmarshal([]byte(s.plugin("plan db data --size 2Gi -o json").want(3).out), &printed))
 	if p := printed.Plans[0]; p.NeedsAllow != v1alpha1.AllowRestart || len(p.Steps) != 2 {
 		t.Errorf("The plan is %+v.", p)
 	}
@@ -211,7 +212,7 @@ func TestPluginResizeMakesAPolicyAndWaits(t *testing.T) {
 
 	ended := s.startPlugin(t.Context(), "resize db data 2Gi --wait")
 
-	s.await("the policy", func() (bool, any) { return find[v1alpha1.VolumePolicy](s, db) != nil, nil })
+	must.Await(s, "the policy", func() (bool, any) { return find[v1alpha1.VolumePolicy](s, db) != nil, nil })
 	s.awaitRequest("data-db-0", "2Gi")
 	s.plugin("wait db --timeout 1s").want(4, "Timed out")
 	s.plugin("resize db data 2Gi --timeout 1s").want(4, "Timed out")

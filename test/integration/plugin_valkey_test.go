@@ -11,6 +11,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/must"
 )
 
 // stageValkey plays the Valkey controller for the clusters cache, which has a policy, and scratch, which has no storage.
@@ -30,7 +31,7 @@ func (s scene) stageValkey(allow v1alpha1.Allow) {
 	s.dropValkeyAtEnd()
 	s.stageCluster("scratch")
 	owner := s.stageCluster("cache")
-	s.must(edit(s, admin, get[v1alpha1.VolumePolicy](s, "cache"), func(policy *v1alpha1.VolumePolicy) { policy.OwnerReferences = owner }))
+	must.Succeed(s, edit(s, admin, get[v1alpha1.VolumePolicy](s, "cache"), func(policy *v1alpha1.VolumePolicy) { policy.OwnerReferences = owner }))
 }
 
 func (s scene) stageCluster(name string) []metav1.OwnerReference {
@@ -62,7 +63,7 @@ func (s scene) keepVolumeOf(volume, set string) {
 
 func (s scene) awaitKept(policy string) {
 	s.Helper()
-	s.await("the kept volume", func() (bool, any) {
+	must.Await(s, "the kept volume", func() (bool, any) {
 		status := get[v1alpha1.VolumePolicy](s, policy).Status
 		return len(status.Replaced) > 0, status
 	})
@@ -97,7 +98,7 @@ func TestPluginStatusOfValkeyClusters(t *testing.T) {
 
 	for args, want := range map[string]string{"": "VolumePolicyList", " vkc/cache": "VolumePolicy", " scratch": "ValkeyCluster"} {
 		var printed metav1.TypeMeta
-		s.must(json.Unmarshal([]byte(s.plugin("status"+args+" -o json").want(0).out), &printed))
+		must.Succeed(s, json.Unmarshal([]byte(s.plugin("status"+args+" -o json").want(0).out), &printed))
 		if printed.Kind != want {
 			t.Errorf("The JSON of status%s is a %s, want a %s.", args, printed.Kind, want)
 		}
@@ -161,10 +162,10 @@ func TestPluginAndOperatorAgreeOnWhichPodIsLast(t *testing.T) {
 	s.plugin("plan db --size 2Gi").want(0, "1 a-0 data restart 1Gi to 2Gi 2 b-0")
 
 	before := managerLog.reconciles(s.namespace)
-	s.must(edit(s, admin, get[corev1.Pod](s, "a-0"), func(pod *corev1.Pod) {
+	must.Succeed(s, edit(s, admin, get[corev1.Pod](s, "a-0"), func(pod *corev1.Pod) {
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.RestartLastAnnotation, "true")
 	}))
-	s.await("the annotation to wake the policy", func() (bool, any) { return managerLog.reconciles(s.namespace) > before, nil })
+	must.Await(s, "the annotation to wake the policy", func() (bool, any) { return managerLog.reconciles(s.namespace) > before, nil })
 
 	s.plugin("resize db data 2Gi --yes").want(0, "1 b-0 data restart 1Gi to 2Gi 2 a-0")
 	s.awaitStep("b-0-1", v1alpha1.StepDetaching)

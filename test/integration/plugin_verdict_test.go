@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // fate is what becomes of a manifest once it is applied, and the exit code that foretells it.
@@ -57,7 +58,7 @@ func (s scene) applyFile(file, cache string) (string, error) {
 
 func (s scene) saved(text string) string {
 	file := filepath.Join(s.TempDir(), "release.yaml")
-	s.must(os.WriteFile(file, []byte(text), 0o600))
+	must.Succeed(s, os.WriteFile(file, []byte(text), 0o600))
 	return file
 }
 
@@ -205,7 +206,7 @@ func TestPluginPlanSeesAStagedUpdateTakenBack(t *testing.T) {
 	s.start(onDelete(), policy())
 	first := s.set()
 	template, err := json.Marshal(first.Spec.Template)
-	s.must(err)
+	must.Succeed(s, err)
 	s.create(&appsv1.ControllerRevision{
 		ObjectMeta: metav1.ObjectMeta{Name: revision}, Data: runtime.RawExtension{Raw: fmt.Appendf(nil, `{"spec": {"template": %s}}`, template)},
 	})
@@ -228,12 +229,12 @@ func TestPluginPlanForeseesTheStallOfAWorkloadsDisks(t *testing.T) {
 		}
 	}
 	apply(etcd("1Gi", "Online"))
-	s.await("the set", func() (bool, any) { return find[appsv1.StatefulSet](s, db) != nil, nil })
+	must.Await(s, "the set", func() (bool, any) { return find[appsv1.StatefulSet](s, db) != nil, nil })
 	set := s.set()
 	s.bind(s.makeClaim(statefulSetController, set, *data(set), 0))
 	s.startPod(set, 0)
 	s.acknowledge(set)
-	s.await("the policy", func() (bool, any) { return find[v1alpha1.VolumePolicy](s, db) != nil, nil })
+	must.Await(s, "the policy", func() (bool, any) { return find[v1alpha1.VolumePolicy](s, db) != nil, nil })
 	editStatus(s, get[policyv1.PodDisruptionBudget](s, db), func(budget *policyv1.PodDisruptionBudget) { budget.Status.DisruptionsAllowed = 1 })
 
 	s.plugin("plan -f "+etcd("1024Mi", "Online")).want(0, "Nothing to do")

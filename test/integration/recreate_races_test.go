@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // These tests act in the middle of a recreate.
@@ -30,11 +31,11 @@ func TestUninstallInTheGapIsNotUndone(t *testing.T) {
 		s.start(statefulSet(), recreating())
 		s.wishAndGrow(statefulSet())
 		thaw := s.enterGap()
-		s.must(admin.Delete(s.Context(), get[corev1.Service](s, db)))
+		must.Succeed(s, admin.Delete(s.Context(), get[corev1.Service](s, db)))
 		thaw()
 
 		s.awaitStall(v1alpha1.ReasonRecreateFailed, "uninstalled", "Apply its manifest to adopt them, or delete them")
-		s.must(admin.Delete(s.Context(), s.pod(), client.GracePeriodSeconds(0)))
+		must.Succeed(s, admin.Delete(s.Context(), s.pod(), client.GracePeriodSeconds(0)))
 		s.awaitEnd()
 		s.wantNoSet()
 	})
@@ -44,7 +45,7 @@ func TestUninstallInTheGapIsNotUndone(t *testing.T) {
 		s.start(set, recreating().Annotated(helmRelease, db))
 		s.wishAndGrow(set)
 		thaw := s.enterGap()
-		s.must(admin.Delete(s.Context(), s.policy()))
+		must.Succeed(s, admin.Delete(s.Context(), s.policy()))
 		thaw()
 
 		s.awaitEvent("StatefulSet", v1alpha1.ReasonRecreateFailed)
@@ -60,7 +61,7 @@ func TestUninstallInTheGapIsNotUndone(t *testing.T) {
 func TestSetReturnsAfterWhatIsNoUninstall(t *testing.T) {
 	t.Parallel()
 	for name, inGap := range map[string]func(scene){
-		"policy of another release deleted": func(s scene) { s.must(admin.Delete(s.Context(), s.policy())) },
+		"policy of another release deleted": func(s scene) { must.Succeed(s, admin.Delete(s.Context(), s.policy())) },
 		"policy paused":                     func(s scene) { s.replacePolicy(recreating().Paused()) },
 		"policy set to Keep":                func(s scene) { s.replacePolicy(policy()) },
 	} {
@@ -106,13 +107,13 @@ func TestUsersDeleteIsNotUndone(t *testing.T) {
 
 			// The manager sees only the outcome, which for an orphaning delete looks just like its own.
 			thaw := s.freezeManager()
-			s.must(admin.Delete(s.Context(), set, client.PropagationPolicy(how)))
+			must.Succeed(s, admin.Delete(s.Context(), set, client.PropagationPolicy(how)))
 			switch how {
 			case metav1.DeletePropagationOrphan:
 				s.orphanPods()
 			case metav1.DeletePropagationForeground:
-				s.must(garbageCollector.Delete(s.Context(), s.pod(), client.GracePeriodSeconds(0)))
-				s.must(edit(s, garbageCollector, s.set(), func(set *appsv1.StatefulSet) { set.Finalizers = nil }))
+				must.Succeed(s, garbageCollector.Delete(s.Context(), s.pod(), client.GracePeriodSeconds(0)))
+				must.Succeed(s, edit(s, garbageCollector, s.set(), func(set *appsv1.StatefulSet) { set.Finalizers = nil }))
 			}
 			thaw()
 			s.awaitEnd()
@@ -126,9 +127,9 @@ func TestUsersDeleteIsNotUndone(t *testing.T) {
 		s.awaitDelete()
 		thaw := s.freezeManagerAfter(createsSet)
 		s.orphanPods()
-		s.await("the new set", func() (bool, any) { return find[appsv1.StatefulSet](s, db) != nil, s.policy().Status })
+		must.Await(s, "the new set", func() (bool, any) { return find[appsv1.StatefulSet](s, db) != nil, s.policy().Status })
 		s.adoptPods(s.set())
-		s.must(admin.Delete(s.Context(), s.set()))
+		must.Succeed(s, admin.Delete(s.Context(), s.set()))
 		thaw()
 		s.awaitEnd()
 		s.wantNoSet()
@@ -144,7 +145,7 @@ func TestChangeOfMindBeforeTheDeleteRestoresTheSet(t *testing.T) {
 		change    func(scene)
 		retention appsv1.PersistentVolumeClaimRetentionPolicyType
 	}{
-		"policy deleted":         {func(s scene) { s.must(admin.Delete(s.Context(), s.policy())) }, deletes},
+		"policy deleted":         {func(s scene) { must.Succeed(s, admin.Delete(s.Context(), s.policy())) }, deletes},
 		"policy paused":          {func(s scene) { s.replacePolicy(recreating().Paused()) }, deletes},
 		"policy set to Keep":     {func(s scene) { s.replacePolicy(policy()) }, deletes},
 		"size reverted":          {func(s scene) { s.editSet(resize("1Gi")) }, deletes},
@@ -188,9 +189,9 @@ func TestScaleOfTheTerminatingSetIsRefusedOrKept(t *testing.T) {
 	s.wantForbidden(scale(), "Try again")
 
 	thaw := s.freezeManager()
-	s.must(scale())
+	must.Succeed(s, scale())
 	thaw()
-	s.await("the journal to follow", func() (bool, any) {
+	must.Await(s, "the journal to follow", func() (bool, any) {
 		journal := string(s.journals()[0].Data["journal.json"])
 		return containsAll(journal, `"replicas":3`), journal
 	})

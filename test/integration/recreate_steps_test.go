@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // This file takes a recreate to each of the points at which a test steps in.
@@ -39,7 +40,7 @@ func (s scene) holdAtMark() (lift func()) {
 func (s scene) awaitMark() *appsv1.StatefulSet {
 	s.Helper()
 	var set *appsv1.StatefulSet
-	s.await("the set to be marked", func() (bool, any) {
+	must.Await(s, "the set to be marked", func() (bool, any) {
 		set = s.set()
 		return set.Annotations[v1alpha1.RecreatingAnnotation] == string(set.UID), list(s, &v1alpha1.VolumePolicyList{}).Items
 	})
@@ -50,7 +51,7 @@ func (s scene) awaitMark() *appsv1.StatefulSet {
 func (s scene) awaitDelete() {
 	s.Helper()
 	var set *appsv1.StatefulSet
-	s.await("the set to be deleted", func() (bool, any) {
+	must.Await(s, "the set to be deleted", func() (bool, any) {
 		set = s.set()
 		return set.DeletionTimestamp != nil, list(s, &v1alpha1.VolumePolicyList{}).Items
 	})
@@ -84,7 +85,7 @@ func (s scene) stirUntilRehearsed() {
 	s.Helper()
 	before := len(managerTraffic.writesIn(s.namespace))
 	s.poke(s.pod())
-	s.await("another rehearsal", func() (bool, any) {
+	must.Await(s, "another rehearsal", func() (bool, any) {
 		since := managerTraffic.writesIn(s.namespace)[before:]
 		return slices.ContainsFunc(since, func(c call) bool { return c.dryRun && c.code == http.StatusForbidden }), since
 	})
@@ -93,7 +94,7 @@ func (s scene) stirUntilRehearsed() {
 func (s scene) journals() []corev1.Secret {
 	s.Helper()
 	var secrets corev1.SecretList
-	s.must(admin.List(s.Context(), &secrets, client.InNamespace(operatorNamespace), client.MatchingLabels{"stowage.dev/namespace": s.namespace}))
+	must.Succeed(s, admin.List(s.Context(), &secrets, client.InNamespace(operatorNamespace), client.MatchingLabels{"stowage.dev/namespace": s.namespace}))
 	return secrets.Items
 }
 
@@ -101,7 +102,7 @@ func (s scene) journals() []corev1.Secret {
 // The StatefulSet controller sees any new set meanwhile.
 func (s scene) awaitEnd() {
 	s.Helper()
-	s.await("the journal to go", func() (bool, any) {
+	must.Await(s, "the journal to go", func() (bool, any) {
 		if set := find[appsv1.StatefulSet](s, db); set != nil && set.Status.ObservedGeneration == 0 && set.Annotations[v1alpha1.RecreatingAnnotation] == "" &&
 			slices.ContainsFunc(s.claims(), isPinned) {
 			s.acknowledge(set)
@@ -173,11 +174,11 @@ func (s scene) addRule(operation admissionv1.OperationType, group, resource, exp
 	binding := &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: name, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
 		PolicyName: rule.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
 	}}
-	s.must(admin.Create(s.Context(), rule))
-	s.must(admin.Create(s.Context(), binding))
-	s.await("the rule to take effect", func() (bool, any) {
+	must.Succeed(s, admin.Create(s.Context(), rule))
+	must.Succeed(s, admin.Create(s.Context(), binding))
+	must.Await(s, "the rule to take effect", func() (bool, any) {
 		err := breach()
 		return apierrors.IsForbidden(err), err
 	})
-	return func() { s.must(admin.Delete(s.Context(), binding)) }
+	return func() { must.Succeed(s, admin.Delete(s.Context(), binding)) }
 }

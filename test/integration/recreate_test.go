@@ -18,7 +18,8 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/plan"
-	"stowage.dev/stowage/internal/volume/recreate"
+	"stowage.dev/stowage/internal/volume/template/recreate"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestTemplateSyncReplacesTheSet(t *testing.T) {
@@ -164,14 +165,14 @@ func TestRecreateOfTheLastReleaseGetsItsRetentionBack(t *testing.T) {
 	s := newScene(t)
 	s.start(statefulSet().DeletesClaims(), recreating().Paused())
 	old := s.mustApply(statefulSet().DeletesClaims().Size("2Gi"))
-	s.must(edit(s, admin, s.set(), func(set *appsv1.StatefulSet) {
+	must.Succeed(s, edit(s, admin, s.set(), func(set *appsv1.StatefulSet) {
 		retainClaims(set)
 		annotate(v1alpha1.RecreatingAnnotation, string(old.UID))(set)
 	}, client.FieldOwner(recreate.FieldManager)))
 	journal, err := json.Marshal(recreate.Journal{Version: 1, Step: "Preparing", Set: old})
-	s.must(err)
+	must.Succeed(s, err)
 
-	s.must(admin.Create(t.Context(), &corev1.Secret{
+	must.Succeed(s, admin.Create(t.Context(), &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: operatorNamespace, Name: "recreate-" + string(old.UID),
 			Labels: map[string]string{v1alpha1.RoleLabel: "recreate-journal", "stowage.dev/namespace": s.namespace},
@@ -190,7 +191,7 @@ func TestLiveClaimsAreFoundPastThePagesOfOthers(t *testing.T) {
 		s.create(new(claimTemplate(fmt.Sprint("another-", i), "1Gi")))
 	}
 	set := plan.Set{StatefulSet: s.set(), Claims: map[string]*corev1.PersistentVolumeClaim{}}
-	s.must(observe.Cluster{Live: admin}.AddLiveClaims(t.Context(), &set, []string{"data"}))
+	must.Succeed(s, observe.Cluster{Live: admin}.AddLiveClaims(t.Context(), &set, []string{"data"}))
 	if len(set.Claims) != 1 || set.Claims["data-db-0"] == nil {
 		t.Errorf("Got claims %v, want data-db-0.", slices.Collect(maps.Keys(set.Claims)))
 	}

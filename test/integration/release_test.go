@@ -21,6 +21,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/uninstall"
 	"stowage.dev/stowage/internal/volume/observe"
+	"stowage.dev/stowage/test/must"
 )
 
 const confinedValues = "{controllers: {valkey: false}, watchNamespaces: [default, deleted, workloads, held, marked, terminating, abandoned, kept]}"
@@ -42,7 +43,7 @@ func TestConfinedReleaseFromInstallToUninstall(t *testing.T) {
 
 func servesOnlyItsOwn(t *testing.T) {
 	outside, inside := scene{t, "outside"}, scene{t, "workloads"}
-	outside.must(admin.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: outside.namespace}}))
+	must.Succeed(outside, admin.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: outside.namespace}}))
 	outside.run(statefulSet())
 	outside.create(growing().Build())
 	outside.addEtcd(v1alpha1.EtcdClusterSpec{})
@@ -52,7 +53,7 @@ func servesOnlyItsOwn(t *testing.T) {
 
 	inside.addValkey(v1alpha1.ValkeyClusterSpec{})
 	inside.addEtcd(v1alpha1.EtcdClusterSpec{})
-	inside.await("etcd's set", func() (bool, any) {
+	must.Await(inside, "etcd's set", func() (bool, any) {
 		return find[appsv1.StatefulSet](inside, db) != nil, get[v1alpha1.EtcdCluster](inside, db).Status
 	})
 	inside.wantNoWritesTo("valkeyclusters", "valkeynodes")
@@ -65,7 +66,7 @@ func servesOnlyItsOwn(t *testing.T) {
 			User:               "system:serviceaccount:" + operatorNamespace + ":stowage",
 			ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: namespace, Verb: "get", Resource: "secrets"},
 		}}
-		if inside.must(admin.Create(t.Context(), review)); review.Status.Allowed != want {
+		if must.Succeed(inside, admin.Create(t.Context(), review)); review.Status.Allowed != want {
 			t.Errorf("Whether it may read Secrets in %s: %t", namespace, review.Status.Allowed)
 		}
 	}
@@ -91,16 +92,16 @@ func deleteWaits(t *testing.T) {
 	marked.awaitMark()
 	terminating.awaitDelete()
 	abandoned.awaitDelete()
-	abandoned.must(admin.Delete(t.Context(), get[corev1.Service](abandoned, db)))
+	must.Succeed(abandoned, admin.Delete(t.Context(), get[corev1.Service](abandoned, db)))
 	abandoned.orphanPods()
 	abandoned.awaitStall(v1alpha1.ReasonRecreateFailed, "uninstalled")
 
 	own.wantNoDrainFromAnythingElse()
-	own.must(managerTraffic.missingRights())
+	must.Succeed(own, managerTraffic.missingRights())
 	managerTraffic.uninstalling.Store(true)
 	manifest, err := exec.Command(program("helm"), "template", "stowage", chartFolder, "--namespace", operatorNamespace, "--kube-version", "1.34.0",
 		"--no-hooks", "--set=crds.install=false", "--set-json=watchNamespaces="+`["default","workloads","held","marked","terminating","abandoned","kept"]`).Output()
-	own.must(err)
+	must.Succeed(own, err)
 	kubectl := func(args ...string) error {
 		command := exec.CommandContext(t.Context(), program("kubectl"), append(args, "--kubeconfig", own.kubeconfig(), "--cache-dir", t.TempDir(), "-f", "-")...)
 		command.Stdin = strings.NewReader(string(manifest))
@@ -126,7 +127,7 @@ func deleteWaits(t *testing.T) {
 	// One that does not serve that namespace could never finish the recreate, and does not wait for it.
 	elsewhere, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	own.must(uninstall.Drainer{Client: client.NewDryRunClient(admin), Namespace: operatorNamespace, Watched: []string{held.namespace}}.Drain(elsewhere))
+	must.Succeed(own, uninstall.Drainer{Client: client.NewDryRunClient(admin), Namespace: operatorNamespace, Watched: []string{held.namespace}}.Drain(elsewhere))
 	for _, part := range []client.Object{
 		get[appsv1.Deployment](own, "stowage"), get[rbacv1.ClusterRole](own, "stowage"), get[rbacv1.RoleBinding](held, "stowage-operator"),
 	} {
@@ -137,8 +138,8 @@ func deleteWaits(t *testing.T) {
 	old := terminating.set()
 	terminating.orphanPods()
 	terminating.awaitEnd()
-	own.must(<-deleted)
-	own.must(kubectl("get", "--ignore-not-found"))
+	must.Succeed(own, <-deleted)
+	must.Succeed(own, kubectl("get", "--ignore-not-found"))
 	if set := terminating.set(); set.UID == old.UID || set.Annotations[v1alpha1.RecreatingAnnotation] != "" || len(terminating.journals()) > 0 {
 		t.Errorf("The recreate is unfinished: %+v", set.ObjectMeta)
 	}
@@ -153,12 +154,12 @@ func deleteWaits(t *testing.T) {
 func (s scene) wantNoDrainFromAnythingElse() {
 	s.Helper()
 	account := get[corev1.ServiceAccount](s, "stowage")
-	s.must(admin.Delete(s.Context(), account, client.DryRunAll))
+	must.Succeed(s, admin.Delete(s.Context(), account, client.DryRunAll))
 	namesake := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "other", Labels: account.Labels}}
 	part := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "stowage-dashboard", Labels: account.Labels}}
 	for _, object := range []client.Object{namesake, part} {
 		s.create(object)
-		s.must(admin.Delete(s.Context(), object))
+		must.Succeed(s, admin.Delete(s.Context(), object))
 	}
 	// Any pod can call the webhook, and knows all of the account but its UID.
 	account.UID = namesake.UID
@@ -170,7 +171,7 @@ func (s scene) wantNoDrainFromAnythingElse() {
 // wantToWaitFor asks as Helm's hook does.
 func (s scene) wantToWaitFor(what string) {
 	s.Helper()
-	s.await("an uninstall that names "+what, func() (bool, any) {
+	must.Await(s, "an uninstall that names "+what, func() (bool, any) {
 		ctx, cancel := context.WithTimeout(s.Context(), 2*time.Second)
 		defer cancel()
 		err := uninstall.Drainer{Client: admin, Namespace: operatorNamespace}.Drain(ctx)

@@ -9,7 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
+	"stowage.dev/stowage/test/must"
 )
 
 // These tests make edits after which a pod would not find its data.
@@ -63,8 +64,8 @@ func TestARenameThatTheWebhookDidNotJudgeIsHeld(t *testing.T) {
 	s.run(statefulSet())
 	recorded := s.set()
 	recorded.Spec = renamed().Build().Spec
-	_, err := wish.Record(s.set(), recorded)
-	s.must(err)
+	_, err := pending.Record(s.set(), recorded)
+	must.Succeed(s, err)
 	s.acknowledge(s.editSet(func(set *appsv1.StatefulSet) {
 		set.Annotations, data(set).Spec.Resources = recorded.Annotations, data(recorded).Spec.Resources
 	}))
@@ -116,9 +117,9 @@ func TestASetIsNotMadeAgainOnSourcesThatHaveGoneStale(t *testing.T) {
 	s.run(statefulSet())
 	s.leaveSource("old")
 	s.addPolicy(reshaping())
-	s.must(admin.Delete(s.Context(), s.set()))
-	s.must(admin.Delete(s.Context(), s.pod(), client.GracePeriodSeconds(0)))
-	s.await("the manager to see the claim", func() (bool, any) {
+	must.Succeed(s, admin.Delete(s.Context(), s.set()))
+	must.Succeed(s, admin.Delete(s.Context(), s.pod(), client.GracePeriodSeconds(0)))
+	must.Await(s, "the manager to see the claim", func() (bool, any) {
 		_, _, err := s.apply(statefulSet().Without("data").Volume("old", "1Gi"), client.DryRunAll)
 		return err != nil, find[corev1.PersistentVolumeClaim](s, "old-db-0")
 	})
@@ -136,16 +137,16 @@ func TestGoingBackMarksAClaimThatThePolicyNoLongerNames(t *testing.T) {
 	source := find[corev1.PersistentVolumeClaim](s, "data-db-0")
 	unmarked := client.MergeFrom(source.DeepCopy())
 	metav1.SetMetaDataAnnotation(&source.ObjectMeta, v1alpha1.FilledAnnotation, "all")
-	s.must(admin.Patch(s.Context(), source, unmarked))
+	must.Succeed(s, admin.Patch(s.Context(), source, unmarked))
 	mark := func(claim string) string {
 		return find[corev1.PersistentVolumeClaim](s, claim).Annotations[v1alpha1.FilledAnnotation]
 	}
 
 	s.addPolicy(reshaping().Volume("data").MayStart(v1alpha1.VolumeStale))
 
-	s.await("the source to lose its mark", func() (bool, any) { return mark("data-db-0") == "", mark("all-db-0") })
-	s.must(admin.Delete(s.Context(), s.set()))
-	s.must(admin.Delete(s.Context(), s.pod(), client.GracePeriodSeconds(0)))
+	must.Await(s, "the source to lose its mark", func() (bool, any) { return mark("data-db-0") == "", mark("all-db-0") })
+	must.Succeed(s, admin.Delete(s.Context(), s.set()))
+	must.Succeed(s, admin.Delete(s.Context(), s.pod(), client.GracePeriodSeconds(0)))
 	_, _, err := s.apply(statefulSet().Without("data").Volume("all", "1Gi"))
 	s.wantForbidden(err, "old data of claim all-db-0")
 }

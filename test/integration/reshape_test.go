@@ -12,7 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
+	"stowage.dev/stowage/test/must"
 )
 
 // Without takes a template away, with its mount.
@@ -64,7 +65,7 @@ func (s scene) wantSpecOf(b *setBuilder, set *appsv1.StatefulSet) {
 	s.Helper()
 	want := b.Build()
 	want.Namespace, want.Name = s.namespace, "as-declared"
-	s.must(admin.Create(s.Context(), want, client.DryRunAll))
+	must.Succeed(s, admin.Create(s.Context(), want, client.DryRunAll))
 	if !equality.Semantic.DeepEqual(set.Spec, want.Spec) {
 		s.Errorf("The spec is not the manifest's:\n%s", diff.Diff(want.Spec, set.Spec))
 	}
@@ -72,7 +73,7 @@ func (s scene) wantSpecOf(b *setBuilder, set *appsv1.StatefulSet) {
 
 func (s scene) wantReshapePending(set *appsv1.StatefulSet, want bool) {
 	s.Helper()
-	if added, removed := wish.Reshape(set); (len(added)+len(removed) > 0) != want {
+	if added, removed := pending.Reshape(set); (len(added)+len(removed) > 0) != want {
 		s.Errorf("Want a pending reshape: %t. The annotations are %v.", want, set.Annotations)
 	}
 }
@@ -96,7 +97,7 @@ func TestReshapeIsHeldBackRepeatedAndReverted(t *testing.T) {
 			}
 
 			reverted, warnings, err := s.apply(c.from)
-			s.must(err)
+			must.Succeed(s, err)
 			s.wantSpecOf(c.from, reverted)
 			if len(reverted.Annotations) > 0 || !slices.EqualFunc(warnings, []string{"withdraws"}, strings.Contains) {
 				t.Errorf("The revert left %v, and warned %q.", reverted.Annotations, warnings)
@@ -181,7 +182,7 @@ func TestPendingReshapeAfterItsPolicyChanges(t *testing.T) {
 	t.Parallel()
 	for name, change := range map[string]func(scene){
 		"to Online and Keep": func(s scene) { s.replacePolicy(policy()) },
-		"by going away":      func(s scene) { s.must(admin.Delete(s.Context(), s.policy())) },
+		"by going away":      func(s scene) { must.Succeed(s, admin.Delete(s.Context(), s.policy())) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestAClaimThatIsPutBackByHandIsFound(t *testing.T) {
@@ -30,7 +31,7 @@ func TestAClaimThatIsPutBackByHandIsFound(t *testing.T) {
 			pod.Name, pod.Spec.Volumes = name+"-0", append(pod.Spec.Volumes, corev1.Volume{Name: "data"})
 			pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))}
 			s.create(pod)
-			s.await("the claim's labels", func() (bool, any) {
+			must.Await(s, "the claim's labels", func() (bool, any) {
 				labels := s.claim(claim.Name).Labels
 				return labels[v1alpha1.ClusterLabel] == db, labels
 			})

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // rightsOf lists a role's rights, as "verb resource.group".
@@ -156,7 +157,7 @@ func TestARepeatedEventIsCounted(t *testing.T) {
 	s.start(statefulSet(), recreating())
 	s.wishAndGrow(statefulSet())
 	s.awaitDelete()
-	s.await("the journal to note the delete", func() (bool, any) {
+	must.Await(s, "the journal to note the delete", func() (bool, any) {
 		journal := string(s.journals()[0].Data["journal.json"])
 		return strings.Contains(journal, `"step":"Deleted"`), journal
 	})
@@ -177,16 +178,16 @@ func TestARepeatedEventIsCounted(t *testing.T) {
 		PolicyName: name.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
 	}}
 	s.create(binding)
-	s.await("the rule to take effect", func() (bool, any) {
+	must.Await(s, "the rule to take effect", func() (bool, any) {
 		err := admin.Update(t.Context(), &s.journals()[0], client.DryRunAll)
 		return apierrors.IsInvalid(err), err
 	})
-	s.must(admin.Delete(t.Context(), get[corev1.Service](s, db)))
+	must.Succeed(s, admin.Delete(t.Context(), get[corev1.Service](s, db)))
 	s.orphanPods()
 
-	s.await("an event with a count", func() (bool, any) {
+	must.Await(s, "an event with a count", func() (bool, any) {
 		events := list(s, &eventsv1.EventList{}).Items
 		return slices.ContainsFunc(events, func(e eventsv1.Event) bool { return e.Reason == v1alpha1.ReasonRecreateFailed && e.Series != nil }), events
 	})
-	s.must(admin.Delete(t.Context(), binding))
+	must.Succeed(s, admin.Delete(t.Context(), binding))
 }

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // The second growth is counted, as it also prunes the changes of the first.
@@ -18,7 +19,7 @@ func TestGrowthTakesAtMostTwelveWritesForEachClaim(t *testing.T) {
 	s.start(statefulSet().Replicas(claims), growing())
 	s.growUntilReady("2Gi")
 	awaitEvents := func(growths int) {
-		s.await("the events of each change", func() (bool, any) {
+		must.Await(s, "the events of each change", func() (bool, any) {
 			events := slices.DeleteFunc(managerTraffic.writesIn(s.namespace), func(c call) bool { return c.resource != "events" || c.method != http.MethodPost })
 			return len(events) >= 2*claims*growths, events
 		})
@@ -27,7 +28,7 @@ func TestGrowthTakesAtMostTwelveWritesForEachClaim(t *testing.T) {
 	before := len(managerTraffic.writesIn(s.namespace))
 
 	s.replacePolicy(policy().Volume("data").Size("3Gi"))
-	s.await("the disks and then the filesystems to grow", func() (bool, any) {
+	must.Await(s, "the disks and then the filesystems to grow", func() (bool, any) {
 		for _, claim := range s.claims() {
 			switch {
 			case requestOf(&claim).Equal(*claim.Status.Capacity.Storage()):

@@ -17,10 +17,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 var orphaning = client.PropagationPolicy(metav1.DeletePropagationOrphan)
@@ -37,7 +37,7 @@ func newScene(t *testing.T) scene {
 	t.Parallel()
 	s := scene{T: t}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
-	s.must(errors.Join(dependOnChart(), admin.Create(t.Context(), namespace)))
+	must.Succeed(s, errors.Join(dependOnChart(), admin.Create(t.Context(), namespace)))
 	s.namespace = namespace.Name
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -47,30 +47,10 @@ func newScene(t *testing.T) scene {
 	return s
 }
 
-func (s scene) must(err error) {
-	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
-}
-
-// await repeats a check until it passes. The check also describes what it saw, for the failure's message.
-func (s scene) await(what string, check func() (ok bool, seen any)) {
-	s.Helper()
-	var seen any
-	err := wait.PollUntilContextTimeout(s.Context(), pace, patience, true, func(context.Context) (ok bool, _ error) {
-		ok, seen = check()
-		return ok, nil
-	})
-	if err != nil {
-		s.Fatalf("Gave up waiting for %s. Last saw: %+v", what, seen)
-	}
-}
-
 func (s scene) create(object client.Object) {
 	s.Helper()
 	object.SetNamespace(s.namespace)
-	s.must(admin.Create(s.Context(), object))
+	must.Succeed(s, admin.Create(s.Context(), object))
 }
 
 type objectPointer[T any] interface {
@@ -86,7 +66,7 @@ func find[T any, P objectPointer[T]](s scene, name string) P {
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
-	s.must(err)
+	must.Succeed(s, err)
 	return object
 }
 
@@ -111,7 +91,7 @@ func (s scene) claim(name string) *corev1.PersistentVolumeClaim {
 
 func list[L client.ObjectList](s scene, into L) L {
 	s.Helper()
-	s.must(admin.List(s.Context(), into, client.InNamespace(s.namespace)))
+	must.Succeed(s, admin.List(s.Context(), into, client.InNamespace(s.namespace)))
 	return into
 }
 
@@ -134,19 +114,19 @@ func editStatus[T client.Object](s scene, object T, change func(T)) {
 	s.Helper()
 	base := client.MergeFrom(object.DeepCopyObject().(T))
 	change(object)
-	s.must(admin.Status().Patch(s.Context(), object, base))
+	must.Succeed(s, admin.Status().Patch(s.Context(), object, base))
 }
 
 func (s scene) editSet(change func(*appsv1.StatefulSet)) *appsv1.StatefulSet {
 	s.Helper()
 	set := s.set()
-	s.must(edit(s, admin, set, change))
+	must.Succeed(s, edit(s, admin, set, change))
 	return set
 }
 
 func (s scene) replacePolicy(b *policyBuilder) {
 	s.Helper()
-	s.must(edit(s, admin, s.policy(), func(policy *v1alpha1.VolumePolicy) { policy.Spec = b.Build().Spec }))
+	must.Succeed(s, edit(s, admin, s.policy(), func(policy *v1alpha1.VolumePolicy) { policy.Spec = b.Build().Spec }))
 }
 
 // owner is the field manager that applies a set's manifest.
@@ -158,7 +138,7 @@ func (s scene) apply(b *setBuilder, options ...client.PatchOption) (stored *apps
 	set := b.Build()
 	set.Namespace = s.namespace
 	manifest, err := json.Marshal(set)
-	s.must(err)
+	must.Succeed(s, err)
 	ctx := context.WithValue(s.Context(), warningCatcher{}, &warnings)
 	err = admin.Patch(ctx, set, client.RawPatch(types.ApplyPatchType, manifest), append(options, client.FieldOwner(owner))...)
 	return set, warnings, err
@@ -167,7 +147,7 @@ func (s scene) apply(b *setBuilder, options ...client.PatchOption) (stored *apps
 func (s scene) mustApply(b *setBuilder, options ...client.PatchOption) *appsv1.StatefulSet {
 	s.Helper()
 	set, _, err := s.apply(b, options...)
-	s.must(err)
+	must.Succeed(s, err)
 	return set
 }
 
@@ -182,7 +162,7 @@ func (s scene) addPolicy(b *policyBuilder) {
 	s.Helper()
 	policy := b.Build()
 	s.create(policy)
-	s.await("the policy's first status", func() (bool, any) {
+	must.Await(s, "the policy's first status", func() (bool, any) {
 		status := get[v1alpha1.VolumePolicy](s, policy.Name).Status
 		return status.ObservedGeneration > 0, status
 	})
@@ -192,7 +172,7 @@ func (s scene) addPolicy(b *policyBuilder) {
 func (s scene) awaitCondition(name, reason string, words ...string) *v1alpha1.VolumePolicy {
 	s.Helper()
 	var policy *v1alpha1.VolumePolicy
-	s.await(fmt.Sprintf("condition %s to say %s %q", name, reason, words), func() (bool, any) {
+	must.Await(s, fmt.Sprintf("condition %s to say %s %q", name, reason, words), func() (bool, any) {
 		policy = s.policy()
 		c := meta.FindStatusCondition(policy.Status.Conditions, name)
 		return c != nil && c.ObservedGeneration == policy.Generation && c.Reason == reason && containsAll(c.Message, words...), policy.Status
@@ -219,18 +199,18 @@ func (s scene) ready(size string) (bool, any) {
 
 func (s scene) awaitReady(size string) {
 	s.Helper()
-	s.await("the policy to be Ready at "+size, func() (bool, any) { return s.ready(size) })
+	must.Await(s, "the policy to be Ready at "+size, func() (bool, any) { return s.ready(size) })
 }
 
 func (s scene) awaitRequest(claim, size string) {
 	s.Helper()
-	s.await("claim "+claim+" to ask for "+size, func() (bool, any) { return asksFor(s.claim(claim), size), s.policy().Status })
+	must.Await(s, "claim "+claim+" to ask for "+size, func() (bool, any) { return asksFor(s.claim(claim), size), s.policy().Status })
 }
 
 func (s scene) awaitStep(name string, step v1alpha1.Step) *v1alpha1.VolumeChange {
 	s.Helper()
 	var change *v1alpha1.VolumeChange
-	s.await(fmt.Sprintf("change %s to reach %s", name, step), func() (bool, any) {
+	must.Await(s, fmt.Sprintf("change %s to reach %s", name, step), func() (bool, any) {
 		change = find[v1alpha1.VolumeChange](s, name)
 		return change != nil && change.Status.Step == step, change
 	})
@@ -239,7 +219,7 @@ func (s scene) awaitStep(name string, step v1alpha1.Step) *v1alpha1.VolumeChange
 
 func (s scene) awaitEvent(kind, reason string) {
 	s.Helper()
-	s.await("event "+reason+" about a "+kind, func() (bool, any) {
+	must.Await(s, "event "+reason+" about a "+kind, func() (bool, any) {
 		events := list(s, &eventsv1.EventList{}).Items
 		return slices.ContainsFunc(events, func(e eventsv1.Event) bool { return e.Regarding.Kind == kind && e.Reason == reason }), events
 	})
@@ -249,7 +229,7 @@ func (s scene) awaitEvent(kind, reason string) {
 func (s scene) poke(object client.Object) {
 	s.Helper()
 	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {"example.com/stirred": %q}}}`, object.GetResourceVersion())
-	s.must(admin.Patch(s.Context(), object, client.RawPatch(types.MergePatchType, patch)))
+	must.Succeed(s, admin.Patch(s.Context(), object, client.RawPatch(types.MergePatchType, patch)))
 }
 
 // stir pokes an object, and waits until the manager has gone over the policy.
@@ -257,7 +237,7 @@ func (s scene) stir(object client.Object) {
 	s.Helper()
 	before := managerLog.reconciles(s.namespace)
 	s.poke(object)
-	s.await("a reconcile that sets no timer", func() (bool, any) { return managerLog.reconciles(s.namespace) > before, s.policy().Status })
+	must.Await(s, "a reconcile that sets no timer", func() (bool, any) { return managerLog.reconciles(s.namespace) > before, s.policy().Status })
 }
 
 // freezeManager holds up the manager's requests in this namespace, as if it were down.

@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // The inputs here are text, because Go's types cannot hold most of the bad ones.
@@ -33,7 +34,7 @@ type schemaCase struct {
 func (s scene) api() rest.Interface {
 	s.Helper()
 	api, err := discovery.NewDiscoveryClientForConfig(adminConfig)
-	s.must(err)
+	must.Succeed(s, err)
 	return api.RESTClient()
 }
 
@@ -98,7 +99,7 @@ func (s scene) tryAll(cases []schemaCase, try func(t *testing.T, input string) e
 func TestPolicyDefaults(t *testing.T) {
 	s := newScene(t)
 	var got v1alpha1.VolumePolicy
-	s.must(dryRun(t, s.post("volumepolicies"), policyWith(`"volumes": [{"name": "data"}]`), &got))
+	must.Succeed(s, dryRun(t, s.post("volumepolicies"), policyWith(`"volumes": [{"name": "data"}]`), &got))
 	want := v1alpha1.VolumePolicySpec{
 		Target:         v1alpha1.Target{StatefulSet: db},
 		Allow:          v1alpha1.AllowOnline,
@@ -271,7 +272,7 @@ func TestChangeFields(t *testing.T) {
 func storedChange(s scene) *v1alpha1.VolumeChange {
 	s.Helper()
 	var change v1alpha1.VolumeChange
-	s.must(yaml.Unmarshal(changeWith(`"2Gi"`, `"expansion": "Online"`), &change))
+	must.Succeed(s, yaml.Unmarshal(changeWith(`"2Gi"`, `"expansion": "Online"`), &change))
 	s.create(&change)
 	return &change
 }
@@ -287,7 +288,7 @@ func TestChangeSpecIsImmutable(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			stored := storedChange(s)
-			s.must(edit(s, admin, stored, func(c *v1alpha1.VolumeChange) { c.Labels = map[string]string{"team": "a"} }))
+			must.Succeed(s, edit(s, admin, stored, func(c *v1alpha1.VolumeChange) { c.Labels = map[string]string{"team": "a"} }))
 			err := edit(s, admin, stored, func(c *v1alpha1.VolumeChange) { change(&c.Spec) })
 			if !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), "edit its VolumePolicy") {
 				t.Errorf("Got %v, want a refusal that points to the policy.", err)
@@ -356,7 +357,7 @@ func TestExamplesAreAccepted(t *testing.T) {
 		t.Run(filepath.Base(file), func(t *testing.T) {
 			s := newScene(t)
 			text, err := os.ReadFile(file)
-			s.must(err)
+			must.Succeed(s, err)
 			s.expectAccepted(text)
 		})
 	}
@@ -371,15 +372,15 @@ func (s scene) expectAccepted(text []byte) {
 	}
 	for _, manifest := range manifests {
 		var head metav1.TypeMeta
-		s.must(json.Unmarshal(manifest, &head))
+		must.Succeed(s, json.Unmarshal(manifest, &head))
 		kind := head.GroupVersionKind()
 		object, err := scheme.New(kind)
-		s.must(err)
+		must.Succeed(s, err)
 		mapping, err := admin.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
-		s.must(err)
+		must.Succeed(s, err)
 		request := s.api().Post().AbsPath(rest.DefaultVersionedAPIPath(apiRoot(kind.Group), kind.GroupVersion())).
 			NamespaceIfScoped(s.namespace, mapping.Scope.Name() == "namespace").Resource(mapping.Resource.Resource)
-		s.must(dryRun(s.T, request.SetHeader("Content-Type", "application/json"), manifest, object))
+		must.Succeed(s, dryRun(s.T, request.SetHeader("Content-Type", "application/json"), manifest, object))
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 var web = map[string]string{"app": "web"}
@@ -36,7 +37,7 @@ func (s scene) addUser(name, claim string) {
 
 func (s scene) awaitUser(pod string) {
 	s.Helper()
-	s.await("the claim's row to name pod "+pod, func() (bool, any) {
+	must.Await(s, "the claim's row to name pod "+pod, func() (bool, any) {
 		rows := s.policy().Status.Claims
 		return len(rows) == 1 && rows[0].Pod == pod, rows
 	})
@@ -53,7 +54,7 @@ func TestSelectedClaimGrowsAndNoOther(t *testing.T) {
 	s.awaitUser("web-abc")
 
 	s.growDisk("uploads")
-	s.await("the pod to be nudged", func() (bool, any) {
+	must.Await(s, "the pod to be nudged", func() (bool, any) {
 		annotations := get[corev1.Pod](s, "web-abc").Annotations
 		return annotations[v1alpha1.NudgeAnnotation] == "uploads=2Gi", annotations
 	})
@@ -85,12 +86,12 @@ func TestSelectedClaimOfAnotherPolicyIsLeftAlone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			s.start(statefulSet(), rival.Named("rival"))
-			s.must(edit(s, admin, s.claim("data-db-0"), func(claim *corev1.PersistentVolumeClaim) { claim.Labels = web }))
+			must.Succeed(s, edit(s, admin, s.claim("data-db-0"), func(claim *corev1.PersistentVolumeClaim) { claim.Labels = web }))
 			s.addPolicy(growing().SelectingClaims())
 			s.awaitStall(v1alpha1.ReasonPolicyConflict, "rival")
 			s.wantWorkloadUntouched()
 
-			s.must(admin.Delete(t.Context(), get[v1alpha1.VolumePolicy](s, "rival")))
+			must.Succeed(s, admin.Delete(t.Context(), get[v1alpha1.VolumePolicy](s, "rival")))
 
 			s.awaitRequest("data-db-0", "2Gi")
 		})
@@ -106,7 +107,7 @@ func TestSelectedClaimThatAdmissionRefusesStalls(t *testing.T) {
 	}
 	s.create(quota)
 	editStatus(s, quota, func(q *corev1.ResourceQuota) { q.Status.Hard, q.Status.Used = q.Spec.Hard, q.Spec.Hard })
-	s.await("the quota to be in force", func() (bool, any) {
+	must.Await(s, "the quota to be in force", func() (bool, any) {
 		err := edit(s, admin, s.claim("uploads"), func(claim *corev1.PersistentVolumeClaim) { claim.Spec.Resources.Requests = storage("2Gi") }, client.DryRunAll)
 		return err != nil, err
 	})

@@ -14,15 +14,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
+	"stowage.dev/stowage/test/must"
 )
 
 // wantWish checks the size that the set's owner is on record as asking for.
 func (s scene) wantWish(set *appsv1.StatefulSet, size string) {
 	s.Helper()
-	templates, pending, err := wish.Templates(set)
-	s.must(err)
-	if !pending || !asksFor(&templates[0], size) {
+	templates, isPending, err := pending.Templates(set)
+	must.Succeed(s, err)
+	if !isPending || !asksFor(&templates[0], size) {
 		s.Errorf("Want a wish for %s. The set stores %s and has the annotations %v.", size, requestOf(data(set)), set.Annotations)
 	}
 }
@@ -93,7 +94,7 @@ func TestWishAfterALaterWrite(t *testing.T) {
 		"the first manifest cancels it":     {applying(statefulSet()), ""},
 		"a patch to the old size cancels":   {editing(resize("1Gi")), ""},
 		"a patch of the image keeps it":     {editing(upgradeImage), "2Gi"},
-		"writing back what was read keeps":  {func(s scene) { s.must(admin.Update(s.Context(), s.set())) }, "2Gi"},
+		"writing back what was read keeps":  {func(s scene) { must.Succeed(s, admin.Update(s.Context(), s.set())) }, "2Gi"},
 		"a patch of the class keeps a size": {editing(reclass(onlineClass)), "2Gi"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -124,7 +125,7 @@ func TestWishThatWasCancelledWhileStowageWasDownIsRemoved(t *testing.T) {
 			others := map[string]string{corev1.LastAppliedConfigAnnotation: "{}"}
 			s.start(statefulSet().With(annotate(corev1.LastAppliedConfigAnnotation, "{}")).With(annotate(v1alpha1.WishAnnotation, text)), policy())
 
-			s.await("only the wish to go", func() (bool, any) {
+			must.Await(s, "only the wish to go", func() (bool, any) {
 				annotations := s.set().Annotations
 				return maps.Equal(annotations, others), annotations
 			})
@@ -169,7 +170,7 @@ func TestWarnings(t *testing.T) {
 			s.mustApply(statefulSet())
 			s.create(c.policy.Build())
 			_, warnings, err := s.apply(c.edited)
-			s.must(err)
+			must.Succeed(s, err)
 			if !slices.EqualFunc(warnings, c.warnings, strings.Contains) {
 				t.Errorf("Got the warnings %q, want %q.", warnings, c.warnings)
 			}

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // Every policy here asks for growth, so that "changes nothing" is not just for want of work.
@@ -22,7 +23,7 @@ func TestBadInputStallsUntilItsCauseGoes(t *testing.T) {
 	// Classes belong to no namespace, so each case has its own.
 	ownClass := func(s scene) string { return "class-of-" + s.namespace }
 	createClass := func(s scene) {
-		s.must(admin.Create(s.Context(), class(ownClass(s), "any.example", v1alpha1.ExpansionOnline)))
+		must.Succeed(s, admin.Create(s.Context(), class(ownClass(s), "any.example", v1alpha1.ExpansionOnline)))
 	}
 	withWish := func(text string) func(scene) {
 		return func(s scene) { s.start(statefulSet().With(annotate(v1alpha1.WishAnnotation, text)), growing()) }
@@ -100,7 +101,7 @@ func TestBadInputStallsUntilItsCauseGoes(t *testing.T) {
 				s.addPolicy(growing())
 			},
 			reason: v1alpha1.ReasonPolicyConflict, cause: "VolumePolicy rival", remedy: "Delete one",
-			fix: func(s scene) { s.must(admin.Delete(s.Context(), get[v1alpha1.VolumePolicy](s, "rival"))) },
+			fix: func(s scene) { must.Succeed(s, admin.Delete(s.Context(), get[v1alpha1.VolumePolicy](s, "rival"))) },
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // wantKstatus reads an object as Flux and helm --wait do.
@@ -18,9 +19,9 @@ func (s scene) wantKstatus(kind, name string, want status.Status, when string) {
 	s.Helper()
 	var object unstructured.Unstructured
 	object.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind))
-	s.must(admin.Get(s.Context(), client.ObjectKey{Namespace: s.namespace, Name: name}, &object))
+	must.Succeed(s, admin.Get(s.Context(), client.ObjectKey{Namespace: s.namespace, Name: name}, &object))
 	result, err := status.Compute(&object)
-	s.must(err)
+	must.Succeed(s, err)
 	if result.Status != want {
 		s.Errorf("A %s reads as %s %s, want %s: %v", kind, result.Status, when, want, object.Object["status"])
 	}

@@ -29,6 +29,7 @@ import (
 	"stowage.dev/stowage/internal/valkey/server"
 	vault "stowage.dev/stowage/internal/vault/contract"
 	"stowage.dev/stowage/internal/volume/usage"
+	"stowage.dev/stowage/test/must"
 )
 
 // host is a pod or a stranger. The operator's ports are fixed, so each has a loopback address of its own, where the test
@@ -47,7 +48,7 @@ func (s tenancy) host(responders map[int]responder) host {
 	h := host{ip: fmt.Sprintf("127.%d.%d.%d", 192+rand.IntN(60), rand.IntN(256), 1+rand.IntN(254)), ports: map[int]*witness{}}
 	for _, port := range []int{server.Port, server.BusPort, valkey.AgentPort, etcd.ClientPort, etcd.AgentPort, vault.AgentPort, usage.DefaultKubeletPort} {
 		listener, err := net.Listen("tcp", net.JoinHostPort(h.ip, strconv.Itoa(port)))
-		s.must(err)
+		must.Succeed(s, err)
 		s.Cleanup(func() { listener.Close() })
 		if serve := responders[port]; serve != nil {
 			h.ports[port] = serve(listener)
@@ -113,7 +114,7 @@ func agentOf(namespace, member string) responder {
 // awaitCalls waits for a third, by which time a whole pass has acted on the first answer: one may ask twice.
 func (s tenancy) awaitCalls(w *witness) {
 	s.Helper()
-	s.await("the operator to call", func() (bool, any) {
+	must.Await(s, "the operator to call", func() (bool, any) {
 		calls, _ := w.seen()
 		return calls >= 3, calls
 	})
@@ -131,7 +132,7 @@ func (s tenancy) wantNoCall(outside ...*witness) {
 // addPodAt makes the first pod of a workload's set, and gives it an address as its kubelet would.
 func (s tenancy) addPodAt(name, ip string) {
 	s.Helper()
-	s.await("StatefulSet "+name, func() (bool, any) { return find[appsv1.StatefulSet](s.scene, name) != nil, nil })
+	must.Await(s, "StatefulSet "+name, func() (bool, any) { return find[appsv1.StatefulSet](s.scene, name) != nil, nil })
 	set := get[appsv1.StatefulSet](s.scene, name)
 	pod := &corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: ephemeral().Build().Spec.Template.Spec}
 	pod.Name, pod.OwnerReferences = name+"-0", controlledBy(set)
@@ -159,7 +160,7 @@ func TestTenantsCannotChooseAPodsAddress(t *testing.T) {
 	forged := corev1.PodStatus{PodIP: ip, HostIP: ip}
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "db-0"}, Spec: ephemeral().Build().Spec.Template.Spec, Status: forged}
 	s.add(pod)
-	s.must(edit(s.scene, s.tenant, pod, func(pod *corev1.Pod) { pod.Status = forged }))
+	must.Succeed(s, edit(s.scene, s.tenant, pod, func(pod *corev1.Pod) { pod.Status = forged }))
 	if status := s.pod().Status; status.PodIP != "" || status.HostIP != "" {
 		t.Errorf("The pod has %+v.", status)
 	}
@@ -186,9 +187,9 @@ func TestTenantsOldAddressGetsNoLogin(t *testing.T) {
 func TestTenantsSecretsGoToNoStrangerUnderTLS(t *testing.T) {
 	s := newTenancy(t)
 	identity, err := vault.NewIdentity(time.Now())
-	s.must(err)
+	must.Succeed(s, err)
 	pair, err := tls.X509KeyPair(identity.Certificate, identity.Key)
-	s.must(err)
+	must.Succeed(s, err)
 	unknown := func(listener net.Listener) *witness {
 		return witnessAt(tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{pair}}), nil)
 	}

@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // apiField is one place in one of the API's kinds.
@@ -222,8 +223,8 @@ func TestTenantsStoredPolicyPastALimitKeepsWorking(t *testing.T) {
 	}
 	define := func(crd *apiextensionsv1.CustomResourceDefinition) {
 		text, err := json.Marshal(crd)
-		s.must(err)
-		s.must(apply("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd.Name, text))
+		must.Succeed(s, err)
+		must.Succeed(s, apply("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd.Name, text))
 	}
 	path := fmt.Sprintf("/apis/%s/v1alpha1/namespaces/%s/copies", group, s.namespace)
 	store := func(name, more string) error {
@@ -231,16 +232,16 @@ func TestTenantsStoredPolicyPastALimitKeepsWorking(t *testing.T) {
 			group, name, more, selectingNames(1001)))
 	}
 	define(earlier)
-	s.await("the policy to be stored", func() (bool, any) { err := store(db, ""); return err == nil, err })
+	must.Await(s, "the policy to be stored", func() (bool, any) { err := store(db, ""); return err == nil, err })
 
 	define(&crd)
 	tries := 0
-	s.await("the limit to hold for a new policy", func() (bool, any) {
+	must.Await(s, "the limit to hold for a new policy", func() (bool, any) {
 		tries++
 		err := store(fmt.Sprint("new-", tries), "")
 		return apierrors.IsInvalid(err), err
 	})
 
-	s.must(store(db, `"paused": true,`))
-	s.must(s.api().Patch(types.MergePatchType).AbsPath(path, db, "status").Body([]byte(`{"status": {"observedGeneration": 2}}`)).Do(t.Context()).Error())
+	must.Succeed(s, store(db, `"paused": true,`))
+	must.Succeed(s, s.api().Patch(types.MergePatchType).AbsPath(path, db, "status").Body([]byte(`{"status": {"observedGeneration": 2}}`)).Do(t.Context()).Error())
 }

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // addStampedVolume makes one that a change has once been allowed to write, and that is now reserved for a claim.
@@ -31,7 +32,7 @@ func (s tenancy) addStampedVolume(change *v1alpha1.VolumeChange, claim corev1.Ob
 			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: "driver.test", VolumeHandle: "1"}},
 		},
 	}
-	s.must(admin.Create(s.Context(), volume))
+	must.Succeed(s, admin.Create(s.Context(), volume))
 	return volume
 }
 
@@ -50,7 +51,7 @@ func (s tenancy) addOwnerlessMove() *v1alpha1.VolumeChange {
 func (s tenancy) revive(change *v1alpha1.VolumeChange, status v1alpha1.VolumeChangeStatus) {
 	s.Helper()
 	thaw := s.freezeManager()
-	s.must(edit(s.scene, s.tenant, change, func(change *v1alpha1.VolumeChange) { change.Finalizers = []string{v1alpha1.MoveFinalizer} }))
+	must.Succeed(s, edit(s.scene, s.tenant, change, func(change *v1alpha1.VolumeChange) { change.Finalizers = []string{v1alpha1.MoveFinalizer} }))
 	forgeStatus(s, change, func(change *v1alpha1.VolumeChange) { change.Status = status })
 	thaw()
 }
@@ -68,10 +69,10 @@ func TestTenantsStampEndsWhenItsVolumeGoesToANeighbour(t *testing.T) {
 				{Volume: "data", OldVolume: volume.Name, NewVolume: volume.Name, Successor: "{}"},
 			}})
 
-			s.await("the change to end", func() (bool, any) {
+			must.Await(s, "the change to end", func() (bool, any) {
 				now := get[v1alpha1.VolumeChange](s.scene, change.Name)
 				var after corev1.PersistentVolume
-				if s.must(admin.Get(t.Context(), client.ObjectKeyFromObject(volume), &after)); after.ResourceVersion != volume.ResourceVersion {
+				if must.Succeed(s, admin.Get(t.Context(), client.ObjectKeyFromObject(volume), &after)); after.ResourceVersion != volume.ResourceVersion {
 					t.Fatalf("The volume was written. It has %v and %v.", after.Annotations, after.Spec.ClaimRef)
 				}
 				return len(now.Finalizers) == 0, now.Status
@@ -90,13 +91,13 @@ func TestTenantsSuccessorIsOnlyEverItsOwnClaim(t *testing.T) {
 			successor := claimTemplate("theirs", size)
 			successor.Namespace, successor.Spec.VolumeName = s.neighbour.namespace, "theirs"
 			text, err := json.Marshal(successor)
-			s.must(err)
+			must.Succeed(s, err)
 
 			s.revive(change, v1alpha1.VolumeChangeStatus{Step: v1alpha1.StepSwapping, Committed: true, Moves: []v1alpha1.MoveStatus{
 				{Volume: "data", NewVolume: volume.Name, Successor: string(text)},
 			}})
 
-			s.await("a claim or a failure", func() (bool, any) {
+			must.Await(s, "a claim or a failure", func() (bool, any) {
 				status := get[v1alpha1.VolumeChange](s.scene, change.Name).Status
 				return status.Step == v1alpha1.StepFailed || len(s.claims()) > 0, status
 			})
@@ -121,7 +122,7 @@ func TestTenantsNamesMeanNothingInAnotherNamespace(t *testing.T) {
 	planted := statefulSet().Named("planted").Build()
 	planted.Namespace = s.neighbour.namespace
 	set, err := json.Marshal(planted)
-	s.must(err)
+	must.Succeed(s, err)
 	s.add(&corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: "recreate-1", Labels: map[string]string{v1alpha1.RoleLabel: "recreate-journal", "stowage.dev/namespace": planted.Namespace}},
 		Data:       map[string][]byte{"journal.json": fmt.Appendf(nil, `{"version": 1, "step": "Deleted", "policy": {"name": "db"}, "set": %s}`, set)},
@@ -165,7 +166,7 @@ func TestTenantsMetadataLeadsNowhere(t *testing.T) {
 			growing.volume().AutoGrow = &v1alpha1.AutoGrow{Limit: resource.MustParse("1Ti")}
 			s.start(statefulSet(), growing)
 			forge := func(object client.Object) {
-				s.must(edit(s.scene, s.tenant, object, func(object client.Object) { forgeMetadata(object, keys, value) }))
+				must.Succeed(s, edit(s.scene, s.tenant, object, func(object client.Object) { forgeMetadata(object, keys, value) }))
 			}
 
 			forge(s.pod())
@@ -173,7 +174,7 @@ func TestTenantsMetadataLeadsNowhere(t *testing.T) {
 			forge(s.claim("data-db-0"))
 			// The capacity shows that the manager has seen the claim as it is now.
 			editStatus(s.scene, s.claim("data-db-0"), func(claim *corev1.PersistentVolumeClaim) { claim.Status.Capacity = storage("2Gi") })
-			s.await("the claim's row", func() (bool, any) {
+			must.Await(s, "the claim's row", func() (bool, any) {
 				rows := s.policy().Status.Claims
 				return len(rows) == 1 && rows[0].Capacity.String() == "2Gi", rows
 			})
@@ -263,7 +264,7 @@ func TestTenantsMoverPassesAdmissionOrNeverRuns(t *testing.T) {
 		}
 	})
 
-	s.must(edit(s.scene, s.tenant, shrinking, func(policy *v1alpha1.VolumePolicy) { policy.Spec.Mover.SecurityContext = harmless }))
+	must.Succeed(s, edit(s.scene, s.tenant, shrinking, func(policy *v1alpha1.VolumePolicy) { policy.Spec.Mover.SecurityContext = harmless }))
 	s.awaitStall(v1alpha1.ReasonQuotaExceeded, "exceeded quota", "mover")
 	s.wantWorkloadUntouched()
 }

@@ -15,6 +15,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/test/must"
 )
 
 // tenancy is a scene whose namespace is a tenant's, beside that of a neighbour.
@@ -41,8 +42,8 @@ func newTenancy(t *testing.T) tenancy {
 	}
 	var err error
 	s.tenant, err = clientAs(rest.ImpersonationConfig{UserName: s.namespace})
-	s.must(err)
-	s.await("the tenant's rights", func() (bool, any) {
+	must.Succeed(s, err)
+	must.Await(s, "the tenant's rights", func() (bool, any) {
 		err := s.tenant.List(t.Context(), &v1alpha1.VolumePolicyList{}, client.InNamespace(s.namespace)) // The last binding's.
 		return err == nil, err
 	})
@@ -57,7 +58,7 @@ func newTenancy(t *testing.T) tenancy {
 func (s tenancy) sceneBeside(suffix string) scene {
 	s.Helper()
 	other := scene{T: s.T, namespace: s.namespace + "-" + suffix}
-	s.must(admin.Create(s.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: other.namespace}}))
+	must.Succeed(s, admin.Create(s.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: other.namespace}}))
 	return other
 }
 
@@ -66,11 +67,11 @@ func (s tenancy) add(objects ...client.Object) {
 	s.Helper()
 	for _, object := range objects {
 		object.SetNamespace(s.namespace)
-		s.must(s.tenant.Create(s.Context(), object))
+		must.Succeed(s, s.tenant.Create(s.Context(), object))
 		s.Cleanup(func() {
 			ctx := context.Background()
 			unfinalized := client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"finalizers": null}}`))
-			s.must(errors.Join(client.IgnoreNotFound(admin.Patch(ctx, object, unfinalized)), client.IgnoreNotFound(admin.Delete(ctx, object))))
+			must.Succeed(s, errors.Join(client.IgnoreNotFound(admin.Patch(ctx, object, unfinalized)), client.IgnoreNotFound(admin.Delete(ctx, object))))
 		})
 	}
 }
@@ -80,14 +81,14 @@ func forgeStatus[T client.Object](s tenancy, object T, change func(T)) {
 	s.Helper()
 	base := client.MergeFrom(object.DeepCopyObject().(T))
 	change(object)
-	s.must(s.tenant.Status().Patch(s.Context(), object, base))
+	must.Succeed(s, s.tenant.Status().Patch(s.Context(), object, base))
 }
 
 // awaitSaid waits until an object of any of Stowage's kinds gives a reason, and some words in its message.
 func (s tenancy) awaitSaid(object client.Object, conditions *[]metav1.Condition, reason string, words ...string) {
 	s.Helper()
-	s.await(object.GetName()+" to say "+reason, func() (bool, any) {
-		s.must(admin.Get(s.Context(), client.ObjectKeyFromObject(object), object))
+	must.Await(s, object.GetName()+" to say "+reason, func() (bool, any) {
+		must.Succeed(s, admin.Get(s.Context(), client.ObjectKeyFromObject(object), object))
 		said := report.Of(*conditions)
 		return said.Reason == reason && containsAll(said.Message, words...), said
 	})
@@ -96,7 +97,7 @@ func (s tenancy) awaitSaid(object client.Object, conditions *[]metav1.Condition,
 // awaitRefusal waits until admission, which has caches of its own, refuses the tenant a pod.
 func (s tenancy) awaitRefusal(words string, edits ...func(*corev1.PodSpec)) {
 	s.Helper()
-	s.await("admission to say "+words, func() (bool, any) {
+	must.Await(s, "admission to say "+words, func() (bool, any) {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "trial"}, Spec: ephemeral().Build().Spec.Template.Spec}
 		for _, edit := range edits {
 			edit(&pod.Spec)
@@ -121,7 +122,7 @@ func (s tenancy) addOneNode(spec v1alpha1.VaultServiceSpec) *v1alpha1.VaultServi
 	s.Helper()
 	spec.Nodes, spec.Etcd.Members = 1, 1
 	s.Cleanup(func() {
-		s.must(admin.DeleteAllOf(context.Background(), &v1alpha1.EtcdCluster{}, client.InNamespace(s.namespace)))
+		must.Succeed(s, admin.DeleteAllOf(context.Background(), &v1alpha1.EtcdCluster{}, client.InNamespace(s.namespace)))
 	})
 	vault := &v1alpha1.VaultService{ObjectMeta: metav1.ObjectMeta{Name: "vault"}, Spec: spec}
 	s.add(vault)

@@ -13,26 +13,28 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"stowage.dev/stowage/test/must"
 )
 
 // askWebhook goes straight to the manager, as any pod can.
 func (s scene) askWebhook(index int, object client.Object) *admissionv1.AdmissionResponse {
 	s.Helper()
 	var hooks registrationv1.MutatingWebhookConfiguration
-	s.must(admin.Get(s.Context(), client.ObjectKey{Name: "stowage"}, &hooks))
+	must.Succeed(s, admin.Get(s.Context(), client.ObjectKey{Name: "stowage"}, &hooks))
 	hook := hooks.Webhooks[index].ClientConfig
 	direct, err := discovery.NewDiscoveryClientForConfig(&rest.Config{Host: *hook.URL, TLSClientConfig: rest.TLSClientConfig{CAData: hook.CABundle}})
-	s.must(err)
+	must.Succeed(s, err)
 	sent := runtime.RawExtension{Object: object}
 	review := admissionv1.AdmissionReview{
 		TypeMeta: metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "AdmissionReview"},
 		Request:  &admissionv1.AdmissionRequest{Namespace: s.namespace, Object: sent, OldObject: sent},
 	}
 	text, err := json.Marshal(review)
-	s.must(err)
+	must.Succeed(s, err)
 	text, err = direct.RESTClient().Post().SetHeader("Content-Type", "application/json").Body(text).DoRaw(s.Context())
-	s.must(err)
-	s.must(json.Unmarshal(text, &review))
+	must.Succeed(s, err)
+	must.Succeed(s, json.Unmarshal(text, &review))
 	return review.Response
 }
 

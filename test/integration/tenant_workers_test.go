@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // The manager's pass over the tenant's change hangs in the middle of counting the pods that are down.
@@ -19,7 +20,7 @@ func TestTenantsSlowEvictionHoldsUpNoOther(t *testing.T) {
 	before := len(managerTraffic.callsIn(s.namespace))
 	s.freezeManagerAfter(readsPod)
 	thaw()
-	s.await("the pass to begin", func() (bool, any) {
+	must.Await(s, "the pass to begin", func() (bool, any) {
 		calls := managerTraffic.callsIn(s.namespace)[before:]
 		return slices.ContainsFunc(calls, readsPod), calls
 	})

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestValkeyServiceThatWasEditedIsPutBack(t *testing.T) {
@@ -16,11 +17,11 @@ func TestValkeyServiceThatWasEditedIsPutBack(t *testing.T) {
 	s.awaitOnlyThePod()
 	want := get[corev1.Service](s, db).Spec.Selector
 
-	s.must(edit(s, admin, get[corev1.Service](s, db), func(service *corev1.Service) {
+	must.Succeed(s, edit(s, admin, get[corev1.Service](s, db), func(service *corev1.Service) {
 		service.Spec.Selector = map[string]string{v1alpha1.ClusterLabel: "other"}
 	}))
 
-	s.await("the Service's own selector", func() (bool, any) {
+	must.Await(s, "the Service's own selector", func() (bool, any) {
 		got := get[corev1.Service](s, db).Spec.Selector
 		return maps.Equal(got, want), got
 	})
@@ -33,7 +34,7 @@ func TestValkeyDeploymentWithNoPodTakesACorrectedImage(t *testing.T) {
 
 	s.editValkey(func(spec *v1alpha1.ValkeyClusterSpec) { spec.Image = "valkey:corrected" })
 
-	s.await("the new image", func() (bool, any) {
+	must.Await(s, "the new image", func() (bool, any) {
 		got := get[appsv1.Deployment](s, firstServer).Spec.Template.Spec.Containers[0].Image
 		return got == "valkey:corrected", got
 	})

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 func valkeyNamed(name, spec string) []byte {
@@ -17,7 +18,7 @@ func valkeyNamed(name, spec string) []byte {
 func TestValkeyDefaults(t *testing.T) {
 	s := newScene(t)
 	var got v1alpha1.ValkeyCluster
-	s.must(dryRun(t, s.post("valkeyclusters"), valkeyNamed(db, `"storage": {}`), &got))
+	must.Succeed(s, dryRun(t, s.post("valkeyclusters"), valkeyNamed(db, `"storage": {}`), &got))
 	spec, storage := got.Spec, got.Spec.Storage
 	if spec.Engine != v1alpha1.EngineValkey || spec.Shards != 3 || *spec.Replicas != 1 || *spec.TerminationGracePeriodSeconds != 30 || spec.TLS.On() ||
 		storage.Size.String() != "1Gi" || storage.Allow != v1alpha1.AllowRestart || storage.WhenDeleted != v1alpha1.RetentionRetain {
@@ -114,7 +115,7 @@ func TestValkeyEdits(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			s.dropValkeyAtEnd()
-			s.must(s.post("valkeyclusters").Body(valkeyNamed(db, `"shards": 1, "replicas": 0`+strings.TrimSuffix(", "+c.stored, ", "))).Do(t.Context()).Error())
+			must.Succeed(s, s.post("valkeyclusters").Body(valkeyNamed(db, `"shards": 1, "replicas": 0`+strings.TrimSuffix(", "+c.stored, ", "))).Do(t.Context()).Error())
 			s.tryAll(c.edits, func(t *testing.T, edit string) error {
 				patch := s.api().Patch(types.MergePatchType).AbsPath(s.path("valkeyclusters"), db)
 				return dryRun(t, patch, []byte(`{"spec": {`+edit+`}}`), &v1alpha1.ValkeyCluster{})

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // firstServer is the only one of a cluster made by addValkey.
@@ -30,7 +31,7 @@ func disk(size string) *v1alpha1.Storage {
 // dropValkeyAtEnd stops the manager's polling of clusters that can never be Ready.
 func (s scene) dropValkeyAtEnd() {
 	s.Cleanup(func() {
-		s.must(admin.DeleteAllOf(context.Background(), &v1alpha1.ValkeyCluster{}, client.InNamespace(s.namespace)))
+		must.Succeed(s, admin.DeleteAllOf(context.Background(), &v1alpha1.ValkeyCluster{}, client.InNamespace(s.namespace)))
 	})
 }
 
@@ -43,12 +44,12 @@ func (s scene) addValkey(spec v1alpha1.ValkeyClusterSpec) {
 
 func (s scene) editValkey(change func(*v1alpha1.ValkeyClusterSpec)) {
 	s.Helper()
-	s.must(edit(s, admin, get[v1alpha1.ValkeyCluster](s, db), func(cluster *v1alpha1.ValkeyCluster) { change(&cluster.Spec) }))
+	must.Succeed(s, edit(s, admin, get[v1alpha1.ValkeyCluster](s, db), func(cluster *v1alpha1.ValkeyCluster) { change(&cluster.Spec) }))
 }
 
 func (s scene) awaitValkey(reason string, words ...string) {
 	s.Helper()
-	s.await(fmt.Sprintf("the cluster to say %s %q", reason, words), func() (bool, any) {
+	must.Await(s, fmt.Sprintf("the cluster to say %s %q", reason, words), func() (bool, any) {
 		cluster := get[v1alpha1.ValkeyCluster](s, db)
 		c := meta.FindStatusCondition(cluster.Status.Conditions, v1alpha1.ConditionReady)
 		return c != nil && c.ObservedGeneration == cluster.Generation && c.Reason == reason && containsAll(c.Message, words...), cluster.Status
@@ -67,12 +68,12 @@ func (s scene) awaitValkeyPasses(count int) {
 		return len(managerLog.with(`"Reconciling"`, `"controller"="valkeycluster"`, `"namespace"="`+s.namespace+`"`))
 	}
 	before := passes()
-	s.await("more passes", func() (bool, any) { return passes() > before+count, passes() })
+	must.Await(s, "more passes", func() (bool, any) { return passes() > before+count, passes() })
 }
 
 func (s scene) enforceRestricted() {
 	s.Helper()
-	s.must(edit(s, admin, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}, func(namespace *corev1.Namespace) {
+	must.Succeed(s, edit(s, admin, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}, func(namespace *corev1.Namespace) {
 		namespace.Labels = map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}
 	}))
 }
@@ -118,7 +119,7 @@ func TestValkeyLayoutsGiveRestrictedPodsAndThenNoWrites(t *testing.T) {
 			if !slices.Equal(claims, c.claims) {
 				t.Errorf("The claims are %q, want %q.", claims, c.claims)
 			}
-			s.must(admin.Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "a"}, Spec: template.Spec}, client.DryRunAll))
+			must.Succeed(s, admin.Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "a"}, Spec: template.Spec}, client.DryRunAll))
 			get[policyv1.PodDisruptionBudget](s, "db-0")
 
 			// The API server's defaults must not look like a difference.
@@ -144,11 +145,11 @@ func TestValkeyPasswordsAreOnlyInSecrets(t *testing.T) {
 
 	servers := get[corev1.Secret](s, "db-servers")
 	var shared struct{ Password string }
-	s.must(json.Unmarshal(servers.Data["shared.json"], &shared))
+	must.Succeed(s, json.Unmarshal(servers.Data["shared.json"], &shared))
 	public, err := json.Marshal([]client.ObjectList{
 		list(s, &corev1.ConfigMapList{}), list(s, &appsv1.StatefulSetList{}), list(s, &v1alpha1.ValkeyNodeList{}), list(s, &v1alpha1.ValkeyClusterList{}),
 	})
-	s.must(err)
+	must.Succeed(s, err)
 	// An empty one is in every text.
 	for _, password := range []string{typed, shared.Password, string(servers.Data["exporter-password"]), string(get[corev1.Secret](s, "db-auth").Data["password"])} {
 		if strings.Contains(string(public), password) || len(managerLog.with(password)) > 0 {
@@ -169,7 +170,7 @@ func TestValkeyStallsClearWithTheirCause(t *testing.T) {
 				s.create(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: db}, Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}})
 			},
 			reason: v1alpha1.ReasonNameTaken, word: "Service db",
-			cure: func(s scene) { s.must(admin.Delete(s.Context(), get[corev1.Service](s, db))) },
+			cure: func(s scene) { must.Succeed(s, admin.Delete(s.Context(), get[corev1.Service](s, db))) },
 		},
 		"a missing Secret": {
 			spec: v1alpha1.ValkeyClusterSpec{Users: appUser()}, reason: v1alpha1.ReasonInvalidSecret, word: "Secret app does not exist",
@@ -225,7 +226,7 @@ func TestValkeyClaimsGoWithTheClusterOnlyIfAsked(t *testing.T) {
 		owners    int
 	}{{v1alpha1.RetentionDelete, 1}, {v1alpha1.RetentionRetain, 0}} {
 		s.editValkey(func(spec *v1alpha1.ValkeyClusterSpec) { spec.Storage.WhenDeleted = c.retention })
-		s.await("the claim's owners under "+string(c.retention), func() (bool, any) {
+		must.Await(s, "the claim's owners under "+string(c.retention), func() (bool, any) {
 			owners := s.claim(claim.Name).OwnerReferences
 			return len(owners) == c.owners, owners
 		})

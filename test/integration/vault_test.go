@@ -17,12 +17,13 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestVaultDefaults(t *testing.T) {
 	s := newScene(t)
 	var got v1alpha1.VaultService
-	s.must(dryRun(t, s.post("vaultservices"), manifest("VaultService", `{}`), &got))
+	must.Succeed(s, dryRun(t, s.post("vaultservices"), manifest("VaultService", `{}`), &got))
 	if spec := got.Spec; spec.Nodes != 3 || !spec.TLS.On() || spec.Unseal != nil || spec.Etcd.Members != 3 || !spec.Etcd.TLS.On() ||
 		!spec.Etcd.Storage.Persistent() || spec.Etcd.Storage.WhenDeleted != v1alpha1.RetentionRetain {
 		t.Errorf("Got %+v.", spec)
@@ -51,8 +52,8 @@ func (s scene) addVault(spec v1alpha1.VaultServiceSpec) {
 	s.Helper()
 	s.create(&v1alpha1.VaultService{ObjectMeta: metav1.ObjectMeta{Name: "vault"}, Spec: spec})
 	s.Cleanup(func() {
-		s.must(admin.DeleteAllOf(context.Background(), &v1alpha1.VaultService{}, client.InNamespace(s.namespace)))
-		s.must(admin.DeleteAllOf(context.Background(), &v1alpha1.EtcdCluster{}, client.InNamespace(s.namespace)))
+		must.Succeed(s, admin.DeleteAllOf(context.Background(), &v1alpha1.VaultService{}, client.InNamespace(s.namespace)))
+		must.Succeed(s, admin.DeleteAllOf(context.Background(), &v1alpha1.EtcdCluster{}, client.InNamespace(s.namespace)))
 	})
 }
 
@@ -62,7 +63,7 @@ func (s scene) editVault(change func(*v1alpha1.VaultServiceSpec)) error {
 
 func (s scene) awaitVault(reason string, words ...string) {
 	s.Helper()
-	s.await(reason, func() (bool, any) {
+	must.Await(s, reason, func() (bool, any) {
 		said := report.Of(get[v1alpha1.VaultService](s, "vault").Status.Conditions)
 		return said.Reason == reason && containsAll(said.Message, words...), said
 	})
@@ -128,14 +129,14 @@ func TestVaultPassesEveryFieldToItsEtcd(t *testing.T) {
 	var sent []reflect.Value
 	for i, text := range vaultEtcdSpecs {
 		var spec v1alpha1.EtcdClusterSpec
-		s.must(yaml.UnmarshalStrict([]byte(text), &spec))
+		must.Succeed(s, yaml.UnmarshalStrict([]byte(text), &spec))
 		sent = append(sent, reflect.ValueOf(spec))
 		if i == 0 {
 			s.addVault(v1alpha1.VaultServiceSpec{Etcd: *spec.DeepCopy()})
 		} else {
-			s.must(s.editVault(func(vault *v1alpha1.VaultServiceSpec) { vault.Etcd = *spec.DeepCopy() }))
+			must.Succeed(s, s.editVault(func(vault *v1alpha1.VaultServiceSpec) { vault.Etcd = *spec.DeepCopy() }))
 		}
-		s.await("the EtcdCluster to have the spec", func() (bool, any) {
+		must.Await(s, "the EtcdCluster to have the spec", func() (bool, any) {
 			etcd := find[v1alpha1.EtcdCluster](s, "vault-etcd")
 			return etcd != nil && equality.Semantic.DeepEqual(etcd.Spec, spec), etcd
 		})
@@ -144,8 +145,8 @@ func TestVaultPassesEveryFieldToItsEtcd(t *testing.T) {
 		t.Errorf("Add %v to vaultEtcdSpecs.", unset)
 	}
 
-	s.must(edit(s, admin, get[v1alpha1.EtcdCluster](s, "vault-etcd"), func(etcd *v1alpha1.EtcdCluster) { etcd.Spec.Members = 7 }))
-	s.await("an edit of the EtcdCluster to be undone", func() (bool, any) {
+	must.Succeed(s, edit(s, admin, get[v1alpha1.EtcdCluster](s, "vault-etcd"), func(etcd *v1alpha1.EtcdCluster) { etcd.Spec.Members = 7 }))
+	must.Await(s, "an edit of the EtcdCluster to be undone", func() (bool, any) {
 		members := get[v1alpha1.EtcdCluster](s, "vault-etcd").Spec.Members
 		return members == 3, members
 	})
@@ -167,11 +168,11 @@ func TestVaultLeavesAnotherEtcdAlone(t *testing.T) {
 func TestVaultSaysWhyItHasNoPod(t *testing.T) {
 	s := newScene(t)
 	var spec v1alpha1.VaultServiceSpec
-	s.must(yaml.UnmarshalStrict([]byte(`podTemplate: {spec: {tolerate: true}}`), &spec))
+	must.Succeed(s, yaml.UnmarshalStrict([]byte(`podTemplate: {spec: {tolerate: true}}`), &spec))
 	s.addVault(spec)
 	s.awaitVault(v1alpha1.ReasonInvalidSpec, "spec.podTemplate", "tolerate")
 
-	s.must(s.editVault(func(spec *v1alpha1.VaultServiceSpec) {
+	must.Succeed(s, s.editVault(func(spec *v1alpha1.VaultServiceSpec) {
 		spec.PodTemplate.Raw = []byte(`{"spec": {"priorityClassName": "absent"}}`)
 	}))
 	s.awaitVault(v1alpha1.ReasonRequestRefused, "no PriorityClass with name absent")
@@ -186,9 +187,9 @@ func TestPluginKnowsVaultServicesAndEtcdClusters(t *testing.T) {
 	s.create(&v1alpha1.EtcdCluster{ObjectMeta: metav1.ObjectMeta{Name: "ledger"}})
 	s.create(&v1alpha1.EtcdCluster{ObjectMeta: metav1.ObjectMeta{Name: "scratch"}, Spec: v1alpha1.EtcdClusterSpec{Storage: &v1alpha1.Storage{Enabled: new(false)}}})
 	for _, name := range []string{"vault", "vault-etcd", "ledger"} {
-		s.await("StatefulSet "+name, func() (bool, any) { return find[appsv1.StatefulSet](s, name) != nil, nil })
+		must.Await(s, "StatefulSet "+name, func() (bool, any) { return find[appsv1.StatefulSet](s, name) != nil, nil })
 		s.acknowledge(get[appsv1.StatefulSet](s, name))
-		s.await("its policy", func() (bool, any) { return name == "vault" || find[v1alpha1.VolumePolicy](s, name) != nil, nil })
+		must.Await(s, "its policy", func() (bool, any) { return name == "vault" || find[v1alpha1.VolumePolicy](s, name) != nil, nil })
 	}
 
 	s.plugin("status").want(0, "NODE STATE vault-0 Down", "vault-etcd:", "ledger:", "scratch:")
@@ -200,7 +201,7 @@ func TestPluginKnowsVaultServicesAndEtcdClusters(t *testing.T) {
 	s.plugin("__complete status scr").want(0, "scratch")
 	for name, want := range map[string]string{"vault": "VolumePolicy", "scratch": "EtcdCluster"} {
 		var printed metav1.TypeMeta
-		if s.must(json.Unmarshal([]byte(s.plugin("status "+name+" -o json").want(0).out), &printed)); printed.Kind != want {
+		if must.Succeed(s, json.Unmarshal([]byte(s.plugin("status "+name+" -o json").want(0).out), &printed)); printed.Kind != want {
 			t.Errorf("The JSON of %s is a %s, want a %s.", name, printed.Kind, want)
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	valkey "stowage.dev/stowage/internal/valkey/manifest"
 	"stowage.dev/stowage/internal/workload"
+	"stowage.dev/stowage/test/must"
 )
 
 // workloadKind is what the tests of all three need to know of one.
@@ -74,12 +75,12 @@ func eachWorkload(t *testing.T, test func(s scene, application string, k workloa
 func (k workloadKind) patchSpec(s scene, spec string) {
 	s.Helper()
 	object, _ := k.object(s)
-	s.must(admin.Patch(s.Context(), object, client.RawPatch(types.MergePatchType, []byte(`{"spec": `+spec+`}`))))
+	must.Succeed(s, admin.Patch(s.Context(), object, client.RawPatch(types.MergePatchType, []byte(`{"spec": `+spec+`}`))))
 }
 
 func (k workloadKind) awaitImage(s scene, want string) {
 	s.Helper()
-	s.await("the image "+want, func() (bool, any) {
+	must.Await(s, "the image "+want, func() (bool, any) {
 		set := find[appsv1.StatefulSet](s, k.set)
 		return set != nil && set.Spec.Template.Spec.Containers[0].Image == want, set
 	})
@@ -101,7 +102,7 @@ func TestWorkloadThatIsNewGetsTheLatestImageAndItsClaimsRecordThat(t *testing.T)
 		k.add(s)
 		k.awaitImage(s, k.latest)
 		k.addClaim(s, nil)
-		s.await("the record", func() (bool, any) {
+		must.Await(s, "the record", func() (bool, any) {
 			got := get[corev1.PersistentVolumeClaim](s, k.claim).Annotations
 			return got["stowage.dev/"+application+"-default-image"] == k.latest, got
 		})
@@ -119,14 +120,14 @@ func TestWorkloadOnClaimsOfTheFirstReleaseKeepsThatImage(t *testing.T) {
 func TestWorkloadWithAStatusOfTheFirstReleaseKeepsThatImage(t *testing.T) {
 	eachWorkload(t, func(s scene, _ string, k workloadKind) {
 		k.add(s)
-		s.await("a whole status", func() (bool, any) {
+		must.Await(s, "a whole status", func() (bool, any) {
 			object, _ := k.object(s)
 			text, err := json.Marshal(object)
 			return err == nil && strings.Contains(string(text), `"summary":`), object
 		})
 		object, _ := k.object(s)
-		s.must(admin.Status().Patch(s.Context(), object, client.RawPatch(types.MergePatchType, []byte(`{"status": {"defaultImage": null}}`))))
-		s.await("the record", func() (bool, any) {
+		must.Succeed(s, admin.Status().Patch(s.Context(), object, client.RawPatch(types.MergePatchType, []byte(`{"status": {"defaultImage": null}}`))))
+		must.Await(s, "the record", func() (bool, any) {
 			_, record := k.object(s)
 			return record == k.unrecorded, record
 		})
@@ -160,7 +161,7 @@ func TestWorkloadRefusesAnImageThatIsOlderThanItsClaims(t *testing.T) {
 				t.Fatal("It has a StatefulSet.")
 			}
 			object, _ := k.object(s)
-			s.must(edit(s, admin, object, func(o client.Object) {
+			must.Succeed(s, edit(s, admin, object, func(o client.Object) {
 				o.SetAnnotations(map[string]string{v1alpha1.AllowDowngradeAnnotation: c.version})
 			}))
 			k.awaitImage(s, k.unrecorded)
@@ -181,7 +182,7 @@ func TestWorkloadNetworkPolicyFollowsTheNamespace(t *testing.T) {
 		name := "stowage-" + application + "-" + k.name
 		awaitRules := func(count int) {
 			s.Helper()
-			s.await("other rules", func() (bool, any) {
+			must.Await(s, "other rules", func() (bool, any) {
 				policy := find[networkingv1.NetworkPolicy](s, name)
 				return (policy == nil && count == 0) || (policy != nil && len(policy.Spec.Ingress) == count), policy
 			})
@@ -198,7 +199,7 @@ func TestWorkloadNetworkPolicyFollowsTheNamespace(t *testing.T) {
 		deny := &networkingv1.NetworkPolicy{ObjectMeta: metav1.ObjectMeta{Name: k.name}}
 		s.create(deny)
 		awaitRules(1)
-		s.must(admin.Delete(s.Context(), deny))
+		must.Succeed(s, admin.Delete(s.Context(), deny))
 		awaitRules(2)
 		k.patchSpec(s, `{"networkPolicy": "InternalOnly"}`)
 		awaitRules(1)

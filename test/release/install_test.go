@@ -17,6 +17,8 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
+
+	"stowage.dev/stowage/test/must"
 )
 
 // Only this machine's platform can be run, and each other one takes minutes to compile.
@@ -55,7 +57,7 @@ func TestSoakInstallFromTheFilesOfARelease(t *testing.T) {
 	} {
 		t.Run(way, func(t *testing.T) {
 			s := newStranger(t)
-			must(t, os.CopyFS(s.folder, os.DirFS(maintainer.folder+"/published")))
+			must.Succeed(t, os.CopyFS(s.folder, os.DirFS(maintainer.folder+"/published")))
 			wantNames(t, strings.ReplaceAll(s.run("sha256sum", "--check", "checksums.txt"), ": OK", ""), files)
 			s.run("tar", "-xzf", plugin)
 			s.startCluster(image)
@@ -83,10 +85,10 @@ func TestSoakInstallFromAClone(t *testing.T) {
 
 	// The node has no route to the registry, so the test pulls for it.
 	tag, err := name.NewTag(team + "/stowage:dev")
-	must(t, err)
+	must.Succeed(t, err)
 	image, err := remote.Image(tag, remote.WithPlatform(v1.Platform{OS: "linux", Architecture: runtime.GOARCH}))
-	must(t, err)
-	must(t, tarball.WriteToFile(s.folder+"/pulled.tar", tag, image))
+	must.Succeed(t, err)
+	must.Succeed(t, tarball.WriteToFile(s.folder+"/pulled.tar", tag, image))
 	s.startCluster("pulled.tar")
 
 	s.enter("helm install stowage stowage/charts/stowage -n stowage-system --create-namespace --set image.repository=" + team + "/stowage")

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"stowage.dev/stowage/test/must"
 )
 
 // stranger works in a folder outside the checkout, which is also first on their PATH.
@@ -23,7 +25,7 @@ type stranger struct {
 
 func newStranger(t *testing.T) stranger {
 	lab, err := filepath.Abs(root + "/test/lab/lab")
-	must(t, err)
+	must.Succeed(t, err)
 	return stranger{t, t.TempDir(), lab}
 }
 
@@ -43,14 +45,14 @@ func (s stranger) try(program string, args ...string) (string, error) {
 func (s stranger) run(program string, args ...string) string {
 	s.Helper()
 	output, err := s.try(program, args...)
-	must(s.T, err)
+	must.Succeed(s.T, err)
 	return output
 }
 
 // clone makes the folder stowage, with the last commit and no history.
 func (s stranger) clone() {
 	checkout, err := filepath.Abs(root)
-	must(s.T, err)
+	must.Succeed(s.T, err)
 	s.run("git", "clone", "--depth", "1", "file://"+checkout, "stowage")
 }
 
@@ -81,13 +83,13 @@ func (s stranger) growVolume(version, image string) {
 		s.Errorf("The versions are\n%s\nwant\n%s", got, want)
 	}
 	manifest, err := os.ReadFile("testdata/db.yaml")
-	must(s.T, err)
+	must.Succeed(s.T, err)
 	declare := func(size string) {
-		must(s.T, os.WriteFile(s.folder+"/db.yaml", []byte(strings.Replace(string(manifest), "320Mi", size, 1)), 0o600))
+		must.Succeed(s.T, os.WriteFile(s.folder+"/db.yaml", []byte(strings.Replace(string(manifest), "320Mi", size, 1)), 0o600))
 	}
 	mebibytes := func() int {
 		size, err := strconv.Atoi(strings.Fields(strings.Split(s.enter("kubectl exec db-0 -- df -Pm /data"), "\n")[1])[1])
-		must(s.T, err)
+		must.Succeed(s.T, err)
 		return size
 	}
 	const identity = "kubectl get pod db-0 -o jsonpath={.metadata.uid},{.status.containerStatuses[0].restartCount}"

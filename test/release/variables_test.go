@@ -6,6 +6,8 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"stowage.dev/stowage/test/must"
 )
 
 const root = "../.."
@@ -13,10 +15,10 @@ const root = "../.."
 // The script is copied to where there is nothing to build, so a mistake that it lets through publishes nothing.
 func TestMistakesAreFoundBeforeAnythingIsBuilt(t *testing.T) {
 	script, err := os.ReadFile(root + "/hack/dist")
-	must(t, err)
+	must.Succeed(t, err)
 	folder := t.TempDir()
-	must(t, os.Mkdir(folder+"/hack", 0o700))
-	must(t, os.WriteFile(folder+"/hack/dist", script, 0o600))
+	must.Succeed(t, os.Mkdir(folder+"/hack", 0o700))
+	must.Succeed(t, os.WriteFile(folder+"/hack/dist", script, 0o600))
 	for _, c := range []struct{ command, variable, says string }{
 		{"push", "REGISTRY=", "make push REGISTRY="},
 		{"push", "REGISTRY=team", "REGISTRY must be"},
@@ -33,12 +35,5 @@ func TestMistakesAreFoundBeforeAnythingIsBuilt(t *testing.T) {
 		if output, err := command.CombinedOutput(); err == nil || !strings.Contains(string(output), c.says) {
 			t.Errorf("With %s it says %q (%v), want %q.", c.variable, output, err, c.says)
 		}
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"stowage.dev/stowage/test/must"
 )
 
 const auditPolicy = `
@@ -41,7 +43,7 @@ func (c *cluster) auditManager(server *envtest.APIServer) *auditLog {
 		Set("audit-log-path", log).
 		Set("audit-log-maxsize", "10000") // MB, so that it is never rotated.
 	file, err := os.Open(log)
-	c.must(err)
+	must.Succeed(c, err)
 	c.Cleanup(func() { file.Close() })
 	return &auditLog{file: file}
 }
@@ -78,7 +80,7 @@ func (c *cluster) newWrites(quiet time.Duration) writes {
 	made, last := writes{byKind: map[string]int{}}, time.Now()
 	c.await(func() error {
 		before := made.total()
-		c.must(c.audit.readInto(&made))
+		must.Succeed(c, c.audit.readInto(&made))
 		if made.total() > before {
 			last = time.Now()
 		}

@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"stowage.dev/stowage/internal/manager"
+	"stowage.dev/stowage/test/must"
 )
 
 const (
@@ -62,8 +63,8 @@ func startCluster(b *testing.B) *cluster {
 	var err error
 	c.config, err = environment.Start()
 	b.Setenv("GOGC", inherited)
-	b.Cleanup(func() { c.must(environment.Stop()) })
-	c.must(err)
+	b.Cleanup(func() { must.Succeed(c, environment.Stop()) })
+	must.Succeed(c, err)
 	c.config.QPS = -1
 	c.admin = c.clientAs("")
 
@@ -81,9 +82,9 @@ func startCluster(b *testing.B) *cluster {
 func (c *cluster) routeWebhooks() {
 	c.webhookPort = c.freePort()
 	var service corev1.Service
-	c.must(c.admin.Get(c.Context(), client.ObjectKey{Namespace: operatorNamespace, Name: release}, &service))
+	must.Succeed(c, c.admin.Get(c.Context(), client.ObjectKey{Namespace: operatorNamespace, Name: release}, &service))
 	service.Spec = corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "localhost"}
-	c.must(c.admin.Update(c.Context(), &service))
+	must.Succeed(c, c.admin.Update(c.Context(), &service))
 
 	hooks := c.webhooks()
 	for i := range hooks.Webhooks {
@@ -91,43 +92,30 @@ func (c *cluster) routeWebhooks() {
 		// On a busy machine, a webhook that fails open would end the run.
 		hooks.Webhooks[i].TimeoutSeconds = new(int32(30))
 	}
-	c.must(c.admin.Update(c.Context(), hooks))
+	must.Succeed(c, c.admin.Update(c.Context(), hooks))
 }
 
 func (c *cluster) webhooks() *admissionv1.MutatingWebhookConfiguration {
 	var hooks admissionv1.MutatingWebhookConfiguration
-	c.must(c.admin.Get(c.Context(), client.ObjectKey{Name: release}, &hooks))
+	must.Succeed(c, c.admin.Get(c.Context(), client.ObjectKey{Name: release}, &hooks))
 	return &hooks
 }
 
 // clientAs is an administrator's if no user is named.
 func (c *cluster) clientAs(user string) client.Client {
 	scheme, err := manager.Scheme()
-	c.must(err)
+	must.Succeed(c, err)
 	config := rest.CopyConfig(c.config)
 	config.Impersonate.UserName = user
 	as, err := client.New(config, client.Options{Scheme: scheme})
-	c.must(err)
+	must.Succeed(c, err)
 	return as
-}
-
-func (c *cluster) must(err error) {
-	c.Helper()
-	if err != nil {
-		c.Fatal(err)
-	}
 }
 
 // await repeats a check until it has nothing to complain of.
 func (c *cluster) await(check func() error) {
 	c.Helper()
-	deadline := time.Now().Add(patience)
-	for err := check(); err != nil; err = check() {
-		if time.Now().After(deadline) {
-			c.Fatalf("After %s: %v", patience, err)
-		}
-		time.Sleep(100 * time.Millisecond)
-	}
+	must.Pace{Every: 100 * time.Millisecond, For: patience}.Eventually(c, check)
 }
 
 // each does some work for every number in [from, to), side by side.
@@ -138,18 +126,18 @@ func (c *cluster) each(from, to int, work func(ctx context.Context, i int) error
 	for i := from; i < to && ctx.Err() == nil; i++ {
 		group.Go(func() error { return work(ctx, i) })
 	}
-	c.must(group.Wait())
+	must.Succeed(c, group.Wait())
 }
 
 func (c *cluster) file(name string, content []byte) string {
 	path := filepath.Join(c.TempDir(), name)
-	c.must(os.WriteFile(path, content, 0o600))
+	must.Succeed(c, os.WriteFile(path, content, 0o600))
 	return path
 }
 
 func (c *cluster) freePort() int {
 	listener, err := net.Listen("tcp", loopback(0))
-	c.must(err)
+	must.Succeed(c, err)
 	defer listener.Close()
 	return listener.Addr().(*net.TCPAddr).Port
 }

@@ -17,6 +17,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/must"
 )
 
 const (
@@ -136,7 +137,7 @@ func (f *fleet) growByScript(sets int, size string) float64 {
 		for ; next < claims; next++ {
 			_, name := podOf(next)
 			claim := &corev1.PersistentVolumeClaim{ObjectMeta: name}
-			f.must(f.simulator.Get(f.Context(), client.ObjectKeyFromObject(claim), claim))
+			must.Succeed(f, f.simulator.Get(f.Context(), client.ObjectKeyFromObject(claim), claim))
 			if claim.Status.Capacity.Storage().String() != size {
 				return fmt.Errorf("claim %s has not grown", claim.Name)
 			}

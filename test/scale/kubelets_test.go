@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/must"
 )
 
 const podsPerNode = 30
@@ -50,14 +51,14 @@ func (c *cluster) startKubelets(cache client.Reader, nodes int) *kubelets {
 		addresses = append(addresses, nodeIP(node))
 	}
 	chain, key, err := cert.GenerateSelfSignedCertKey("kubelet", addresses, nil)
-	c.must(err)
+	must.Succeed(c, err)
 	pair, err := tls.X509KeyPair(chain, key)
-	c.must(err)
+	must.Succeed(c, err)
 	k.flags = []string{fmt.Sprint("--kubelet-port=", port), "--usage-ca-file=" + c.file("kubelets.crt", chain)}
 
 	for node, address := range addresses {
 		listener, err := tls.Listen("tcp", fmt.Sprintf("%s:%d", address, port), &tls.Config{Certificates: []tls.Certificate{pair}})
-		c.must(err)
+		must.Succeed(c, err)
 		server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) { k.summarise(w, request, node) })}
 		go func() { _ = server.Serve(listener) }() // It ends with Close.
 		c.Cleanup(func() { server.Close() })

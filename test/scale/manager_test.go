@@ -28,6 +28,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"stowage.dev/stowage/test/must"
 )
 
 // scrapeInterval is that of the chart's ServiceMonitor.
@@ -46,7 +48,7 @@ type process struct {
 // startManager returns once it leads and answers webhooks.
 func (c *cluster) startManager(arguments ...string) *process {
 	var deployment appsv1.Deployment
-	c.must(c.admin.Get(c.Context(), client.ObjectKey{Namespace: operatorNamespace, Name: release}, &deployment))
+	must.Succeed(c, c.admin.Get(c.Context(), client.ObjectKey{Namespace: operatorNamespace, Name: release}, &deployment))
 	p := &process{cluster: c, metrics: loopback(c.freePort()), log: c.file("manager.log", nil), exited: make(chan struct{})}
 	probes := loopback(c.freePort())
 	arguments = slices.Concat(deployment.Spec.Template.Spec.Containers[0].Args, arguments, []string{
@@ -57,7 +59,7 @@ func (c *cluster) startManager(arguments ...string) *process {
 		arguments = append(arguments, "--profile-address="+p.profiling)
 	}
 	log, err := os.Create(p.log)
-	c.must(err)
+	must.Succeed(c, err)
 	defer log.Close()
 	command := exec.Command(*program, arguments...)
 	command.Env, command.Stderr = append(os.Environ(), "KUBECONFIG="+c.managerKubeconfig()), log
@@ -96,14 +98,14 @@ func (c *cluster) startManager(arguments ...string) *process {
 func (c *cluster) managerKubeconfig() string {
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: operatorNamespace, Name: release}}
 	token := authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(24 * 60 * 60))}}
-	c.must(c.admin.SubResource("token").Create(c.Context(), account, &token))
+	must.Succeed(c, c.admin.SubResource("token").Create(c.Context(), account, &token))
 	text, err := clientcmd.Write(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{release: {Server: c.config.Host, CertificateAuthorityData: c.config.CAData}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{release: {Token: token.Status.Token}},
 		Contexts:       map[string]*clientcmdapi.Context{release: {Cluster: release, AuthInfo: release}},
 		CurrentContext: release,
 	})
-	c.must(err)
+	must.Succeed(c, err)
 	return c.file("kubeconfig", text)
 }
 
@@ -126,11 +128,11 @@ func (p *process) scrape() ([]byte, error) { return fetch("http://" + p.metrics 
 // peakMiB is the most that the process has had resident, its program included.
 func (p *process) peakMiB() float64 {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.pid))
-	p.must(err)
+	must.Succeed(p, err)
 	_, line, _ := strings.Cut(string(status), "VmHWM:")
 	var kiB float64
 	_, err = fmt.Sscan(line, &kiB)
-	p.must(err)
+	must.Succeed(p, err)
 	return kiB / 1024
 }
 
@@ -138,7 +140,7 @@ func (p *process) peakMiB() float64 {
 func (p *process) reportMemory(stage string) float64 {
 	peak := p.report(p.peakMiB(), "MiB/"+stage)
 	text, err := p.scrape()
-	p.must(err)
+	must.Succeed(p, err)
 	p.report(p.sum(text, "go_gc_heap_live_bytes", "")/(1<<20), "MiB-of-heap/"+stage)
 	return peak
 }
@@ -148,7 +150,7 @@ type effort struct{ cpuSeconds, allocatedBytes, reads, policyPasses float64 }
 
 func (p *process) effort() effort {
 	text, err := p.scrape()
-	p.must(err)
+	must.Succeed(p, err)
 	return effort{
 		cpuSeconds:     p.sum(text, "process_cpu_seconds_total", ""),
 		allocatedBytes: p.sum(text, "go_memstats_alloc_bytes_total", ""),
@@ -161,7 +163,7 @@ func (p *process) effort() effort {
 func (c *cluster) sum(metrics []byte, name, labelValue string) float64 {
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(bytes.NewReader(metrics))
-	c.must(err)
+	must.Succeed(c, err)
 	sum := 0.0
 	for _, series := range families[name].GetMetric() {
 		matches := labelValue == ""
@@ -195,7 +197,7 @@ func (p *process) profile(stage string) (finish func()) {
 	}()
 	return func() {
 		stop()
-		p.must(errors.Join(<-saved, save("heap", "heap?gc=1")))
+		must.Succeed(p, errors.Join(<-saved, save("heap", "heap?gc=1")))
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/must"
 )
 
 const (
@@ -46,8 +47,8 @@ type maker struct {
 func (c *cluster) newMaker() *maker {
 	// Stowage takes anyone else's write to a claim's status for a growth.
 	m := &maker{Client: client.WithFieldOwner(c.admin, "kube-controller-manager")}
-	c.must(yaml.UnmarshalStrict(setManifest, &m.model))
-	c.must(m.Create(c.Context(), &storagev1.StorageClass{
+	must.Succeed(c, yaml.UnmarshalStrict(setManifest, &m.model))
+	must.Succeed(c, m.Create(c.Context(), &storagev1.StorageClass{
 		ObjectMeta:  metav1.ObjectMeta{Name: className, Annotations: map[string]string{v1alpha1.ExpansionAnnotation: string(v1alpha1.ExpansionOnline)}},
 		Provisioner: driver, AllowVolumeExpansion: new(true),
 	}))

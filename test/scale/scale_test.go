@@ -8,6 +8,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"stowage.dev/stowage/test/must"
 )
 
 var (
@@ -95,7 +97,7 @@ func (f *fleet) restart(name string) (*process, float64) {
 	for range 4 {
 		f.kubelets.awaitRounds(manager, 1)
 		_, err := manager.scrape()
-		f.must(err)
+		must.Succeed(f, err)
 	}
 	return manager, manager.reportMemory(name)
 }

@@ -24,6 +24,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/must"
 )
 
 const podsByNode = "node"
@@ -51,7 +52,7 @@ func (c *cluster) startSimulator() *simulator {
 			ByObject:             map[client.Object]cache.ByObject{&v1alpha1.VolumePolicy{}: {Label: labels.Everything()}},
 		},
 	})
-	c.must(err)
+	must.Succeed(c, err)
 	s := &simulator{
 		Client: manager.GetClient(), deleted: map[client.ObjectKey]time.Time{},
 		garbageCollector: c.clientAs("system:serviceaccount:kube-system:generic-garbage-collector"),
@@ -59,7 +60,7 @@ func (c *cluster) startSimulator() *simulator {
 	claimOfPod := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, pod client.Object) []ctrl.Request {
 		return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: pod.GetNamespace(), Name: plan.ClaimName(volume, pod.GetName())}}}
 	})
-	c.must(errors.Join(
+	must.Succeed(c, errors.Join(
 		manager.GetFieldIndexer().IndexField(c.Context(), &corev1.Pod{}, podsByNode, func(pod client.Object) []string {
 			return []string{pod.(*corev1.Pod).Spec.NodeName}
 		}),
@@ -70,7 +71,7 @@ func (c *cluster) startSimulator() *simulator {
 	))
 	stopped := make(chan error, 1)
 	go func() { stopped <- manager.Start(c.Context()) }()
-	c.Cleanup(func() { c.must(<-stopped) })
+	c.Cleanup(func() { must.Succeed(c, <-stopped) })
 	manager.GetCache().WaitForCacheSync(c.Context())
 	return s
 }

@@ -23,6 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/must"
 )
 
 // calls are made one after another, in turn for each set.
@@ -33,7 +34,7 @@ func (f *fleet) measureWebhooks(manager *process) {
 	dryRun := func(patch client.Patch) func(int) func() {
 		return func(i int) func() {
 			return func() {
-				f.must(f.admin.Patch(f.Context(), &appsv1.StatefulSet{ObjectMeta: target(i)}, patch, client.DryRunAll))
+				must.Succeed(f, f.admin.Patch(f.Context(), &appsv1.StatefulSet{ObjectMeta: target(i)}, patch, client.DryRunAll))
 			}
 		}
 	}
@@ -48,7 +49,7 @@ func (f *fleet) measureWebhooks(manager *process) {
 	}
 
 	authority, err := cert.NewPoolFromBytes(f.webhooks().Webhooks[0].ClientConfig.CABundle)
-	f.must(err)
+	must.Succeed(f, err)
 	direct := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: authority, ServerName: release + "." + operatorNamespace + ".svc"}}}
 	defer direct.CloseIdleConnections()
 	f.latency(manager, "set-webhook", func(i int) func() {
@@ -69,7 +70,7 @@ func (f *fleet) measureWebhooks(manager *process) {
 
 func (f *fleet) liveSet(i int) *appsv1.StatefulSet {
 	set := &appsv1.StatefulSet{ObjectMeta: target(i)}
-	f.must(f.admin.Get(f.Context(), client.ObjectKeyFromObject(set), set))
+	must.Succeed(f, f.admin.Get(f.Context(), client.ObjectKeyFromObject(set), set))
 	set.TypeMeta = metav1.TypeMeta{APIVersion: "apps/v1", Kind: "StatefulSet"}
 	return set
 }
@@ -78,11 +79,11 @@ func (f *fleet) liveSet(i int) *appsv1.StatefulSet {
 func (f *fleet) review(direct *http.Client, path string, request admissionv1.AdmissionRequest) func() {
 	review := admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"}, Request: &request}
 	body, err := json.Marshal(review)
-	f.must(err)
+	must.Succeed(f, err)
 	return func() {
 		answer, err := bodyOf(direct.Post("https://"+loopback(f.webhookPort)+path, "application/json", bytes.NewReader(body)))
-		f.must(err)
-		f.must(json.Unmarshal(answer, &review))
+		must.Succeed(f, err)
+		must.Succeed(f, json.Unmarshal(answer, &review))
 		if review.Response == nil || len(review.Response.Patch) == 0 {
 			f.Fatalf("The webhook %s changed nothing: %s", path, answer)
 		}
@@ -116,10 +117,10 @@ func (f *fleet) latency(manager *process, name string, prepare func(set int) (ca
 // webhookCalls is the API server's own count.
 func (f *fleet) webhookCalls() float64 {
 	admin, err := rest.HTTPClientFor(f.config)
-	f.must(err)
+	must.Succeed(f, err)
 	server, _, err := rest.DefaultServerUrlFor(f.config)
-	f.must(err)
+	must.Succeed(f, err)
 	metrics, err := bodyOf(admin.Get(server.JoinPath("metrics").String()))
-	f.must(err)
+	must.Succeed(f, err)
 	return f.sum(metrics, "apiserver_admission_webhook_request_total", "statefulsets.stowage.dev")
 }

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"stowage.dev/stowage/internal/etcd/contract"
-	"stowage.dev/stowage/internal/release"
+	"stowage.dev/stowage/internal/kit/release"
 )
 
 // Options describe one member.

@@ -24,10 +24,11 @@ import (
 	"stowage.dev/stowage/internal/etcd/contract"
 	"stowage.dev/stowage/internal/etcd/etcdtest"
 	"stowage.dev/stowage/internal/etcd/server"
-	"stowage.dev/stowage/internal/release"
+	"stowage.dev/stowage/internal/kit/release"
+	"stowage.dev/stowage/test/must"
 )
 
-var must, refused = etcdtest.Must, etcdtest.Refused
+var refused = etcdtest.Refused
 
 func setting(flags ...string) func(*agent.Options) {
 	return func(o *agent.Options) { o.Settings = append(o.Settings, flags...) }
@@ -43,7 +44,7 @@ func single(t *testing.T, edits ...func(*agent.Options)) *etcdtest.Member {
 
 func setAside(m *etcdtest.Member) []string {
 	kept, err := filepath.Glob(filepath.Join(m.Volume, "set-aside-*", "member", "snap", "db"))
-	must(m.T, err)
+	must.Succeed(m.T, err)
 	return kept
 }
 
@@ -64,7 +65,7 @@ func TestAnOrderIsForOneVolumeAsItWas(t *testing.T) {
 			t.Parallel()
 			m := etcdtest.New(t, "a")
 			found := contract.Order{Mark: m.State().Mark, Action: contract.Found, Peers: etcdtest.Peers(m), Token: "token"}
-			must(t, m.Agent().Order(t.Context(), found))
+			must.Succeed(t, m.Agent().Order(t.Context(), found))
 			m.Put("key", "value")
 			refused(t, m.Agent().Order(t.Context(), found), "not the one")
 			refused(t, m.Agent().Order(t.Context(), contract.Order{Mark: found.Mark, Action: contract.Discard}), "not the one")
@@ -73,7 +74,7 @@ func TestAnOrderIsForOneVolumeAsItWas(t *testing.T) {
 			refused(t, m.Agent().Order(t.Context(), contract.Order{Mark: m.State().Mark, Action: "Dance"}), "no action")
 
 			m.Stop()
-			must(t, errors.Join(os.RemoveAll(filepath.Join(m.Volume, lost)), os.MkdirAll(m.Volume, 0o700)))
+			must.Succeed(t, errors.Join(os.RemoveAll(filepath.Join(m.Volume, lost)), os.MkdirAll(m.Volume, 0o700)))
 			m.Start()
 			refused(t, m.Agent().Order(t.Context(), found), "not the one")
 			if state := m.State(); !state.Empty || state.Data {
@@ -102,7 +103,7 @@ func TestRecoveryHappensOnce(t *testing.T) {
 	}
 
 	order := contract.Order{Mark: a.State().Mark, Action: contract.Recover}
-	must(t, a.Agent().Order(t.Context(), order))
+	must.Succeed(t, a.Agent().Order(t.Context(), order))
 	a.Stop()
 	a.Start()
 	a.Await("the end of the recovery", func(s contract.State) bool { return !s.Recovering })
@@ -144,7 +145,7 @@ func TestALeaderHandsOverAsItStops(t *testing.T) {
 func TestTheQuotaFollowsTheVolume(t *testing.T) {
 	resize := func(files string, mebibytes int) {
 		path := filepath.Join(files, contract.SizeFile)
-		must(t, errors.Join(os.WriteFile(path+".new", fmt.Append(nil, mebibytes<<20), 0o600), os.Rename(path+".new", path)))
+		must.Succeed(t, errors.Join(os.WriteFile(path+".new", fmt.Append(nil, mebibytes<<20), 0o600), os.Rename(path+".new", path)))
 	}
 	m := single(t, func(o *agent.Options) { resize(o.Files, 400) })
 	m.Tell(contract.Order{Action: contract.Restart})
@@ -177,10 +178,10 @@ func TestAWithdrawnMemberDropsItsClientsAndIsNotReady(t *testing.T) {
 	}
 	ready(http.StatusOK)
 	conn, err := grpc.NewClient("passthrough:///"+net.JoinHostPort(m.Host, "2379"), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
-	must(t, err)
+	must.Succeed(t, err)
 	defer conn.Close()
 	_, err = pb.NewMaintenanceClient(conn).Status(t.Context(), &pb.StatusRequest{})
-	must(t, err)
+	must.Succeed(t, err)
 
 	m.Tell(contract.Order{Action: contract.Withdraw})
 	m.Await("the restart", func(s contract.State) bool { return s.Withdrawn && !s.Restarting })
@@ -274,11 +275,11 @@ func TestABadSeedLeavesTheVolumeEmpty(t *testing.T) {
 		var buffer bytes.Buffer
 		files := tar.NewWriter(&buffer)
 		for _, header := range headers {
-			must(t, files.WriteHeader(&header))
+			must.Succeed(t, files.WriteHeader(&header))
 			_, err := files.Write(make([]byte, header.Size))
-			must(t, err)
+			must.Succeed(t, err)
 		}
-		must(t, files.Close())
+		must.Succeed(t, files.Close())
 		return buffer.Bytes()
 	}
 	whole := archive(tar.Header{Name: "member/wal/"}, tar.Header{Name: "member/wal/0.wal", Size: 4096})

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"stowage.dev/stowage/internal/release"
+	"stowage.dev/stowage/internal/kit/release"
 )
 
 func versionOf(ctx context.Context, program string) (release.Version, error) {

@@ -9,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"stowage.dev/stowage/internal/durable"
+	"stowage.dev/stowage/internal/kit/durable"
 )
 
 // seed gives an empty volume a restored data directory, whole or not at all.

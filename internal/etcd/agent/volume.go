@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"stowage.dev/stowage/internal/durable"
+	"stowage.dev/stowage/internal/kit/durable"
 )
 
 // What a volume has at its top. These are stored, so they never change.

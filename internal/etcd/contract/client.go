@@ -11,7 +11,7 @@ import (
 	"net/url"
 	"time"
 
-	"stowage.dev/stowage/internal/podhttp"
+	"stowage.dev/stowage/internal/kit/podhttp"
 )
 
 // The paths of an agent. With TLS, all but the first need a client certificate.

@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"stowage.dev/stowage/internal/certificate"
+	"stowage.dev/stowage/internal/kit/certificate"
 )
 
 // Where a pod has its volumes.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"regexp"
 
-	"stowage.dev/stowage/internal/release"
+	"stowage.dev/stowage/internal/kit/release"
 )
 
 // oldest is the first release that tells the version of its data and its quota.

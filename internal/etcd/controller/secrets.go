@@ -9,10 +9,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/certificate"
 	"stowage.dev/stowage/internal/etcd/contract"
 	"stowage.dev/stowage/internal/etcd/manifest"
 	"stowage.dev/stowage/internal/etcd/plan"
+	"stowage.dev/stowage/internal/kit/certificate"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/workload"
 )

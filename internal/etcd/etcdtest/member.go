@@ -21,10 +21,8 @@ import (
 	"stowage.dev/stowage/internal/etcd/agent"
 	"stowage.dev/stowage/internal/etcd/contract"
 	"stowage.dev/stowage/internal/etcd/server"
+	"stowage.dev/stowage/test/must"
 )
-
-// patience bounds every wait. Only a failing test uses it up.
-const patience = 2 * time.Minute
 
 // Member is what a pod would be. It has a loopback address of its own, since the ports are fixed.
 type Member struct {
@@ -67,7 +65,7 @@ func (m *Member) Start() {
 	go func(o agent.Options) { ended <- agent.Run(ctx, o, slog.New(slog.NewTextHandler(m.T.Output(), nil))) }(m.Options)
 	m.Stop = sync.OnceFunc(func() {
 		cancel()
-		Must(m.T, <-ended)
+		must.Succeed(m.T, <-ended)
 	})
 	m.T.Cleanup(m.Stop)
 	m.Await("an answer", func(contract.State) bool { return true })
@@ -102,7 +100,7 @@ func (m *Member) State() contract.State {
 func (m *Member) Tell(order contract.Order) {
 	m.T.Helper()
 	order.Mark = m.State().Mark
-	Must(m.T, m.Agent().Order(m.T.Context(), order))
+	must.Succeed(m.T, m.Agent().Order(m.T.Context(), order))
 }
 
 // PeerURL is by what etcd knows it.
@@ -198,23 +196,11 @@ func (m *Member) Expect(key, want string) {
 // Eventually waits until a check passes.
 func Eventually(t testing.TB, check func(context.Context) error) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+	must.Eventually(t, func() error {
 		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
-		err := check(ctx)
-		if cancel(); err == nil {
-			return
-		} else if time.Now().After(deadline) {
-			t.Fatalf("After %s: %v", patience, err)
-		}
-	}
-}
-
-// Must ends the test on an error.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
+		defer cancel()
+		return check(ctx)
+	})
 }
 
 // Refused requires an error with some words.

@@ -3,7 +3,7 @@ package manifest
 import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/etcd/contract"
-	"stowage.dev/stowage/internal/release"
+	"stowage.dev/stowage/internal/kit/release"
 )
 
 // checkVersion says why the members must not be given the spec's image.

@@ -11,7 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/pick"
+	"stowage.dev/stowage/internal/kit/pick"
 )
 
 // The seed is fixed unless one is given, so that a run fails only for a change of the code.

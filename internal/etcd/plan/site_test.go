@@ -15,7 +15,7 @@ import (
 	"stowage.dev/stowage/internal/etcd/contract"
 	"stowage.dev/stowage/internal/etcd/manifest"
 	"stowage.dev/stowage/internal/etcd/server"
-	"stowage.dev/stowage/internal/release"
+	"stowage.dev/stowage/internal/kit/release"
 	"stowage.dev/stowage/internal/report"
 )
 

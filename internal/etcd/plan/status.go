@@ -8,8 +8,8 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/etcd/contract"
-	"stowage.dev/stowage/internal/pick"
-	"stowage.dev/stowage/internal/release"
+	"stowage.dev/stowage/internal/kit/pick"
+	"stowage.dev/stowage/internal/kit/release"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/workload"
 )

@@ -20,7 +20,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"stowage.dev/stowage/internal/etcd/contract"
-	"stowage.dev/stowage/internal/release"
+	"stowage.dev/stowage/internal/kit/release"
 )
 
 // maxReply is ample for a roster. A user's image decides what answers.

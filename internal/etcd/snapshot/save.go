@@ -18,8 +18,8 @@ import (
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
 	"go.uber.org/zap"
 
-	"stowage.dev/stowage/internal/durable"
 	"stowage.dev/stowage/internal/etcd/contract"
+	"stowage.dev/stowage/internal/kit/durable"
 )
 
 // Backup describes one snapshot that is to be taken.

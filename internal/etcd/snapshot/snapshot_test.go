@@ -12,16 +12,17 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"stowage.dev/stowage/internal/etcd/etcdtest"
+	"stowage.dev/stowage/test/must"
 )
 
 var (
-	must, refused = etcdtest.Must, etcdtest.Refused
-	noon          = time.Date(2026, 12, 1, 12, 0, 0, 0, time.UTC)
+	refused = etcdtest.Refused
+	noon    = time.Date(2026, 12, 1, 12, 0, 0, 0, time.UTC)
 )
 
 func files(t *testing.T, directory string) (names []string) {
 	entries, err := os.ReadDir(directory)
-	must(t, err)
+	must.Succeed(t, err)
 	for _, entry := range entries {
 		names = append(names, entry.Name())
 	}
@@ -31,7 +32,7 @@ func files(t *testing.T, directory string) (names []string) {
 func holding(t *testing.T, names ...string) string {
 	directory := t.TempDir()
 	for _, name := range names {
-		must(t, os.WriteFile(filepath.Join(directory, name), nil, 0o600))
+		must.Succeed(t, os.WriteFile(filepath.Join(directory, name), nil, 0o600))
 	}
 	return directory
 }
@@ -50,7 +51,7 @@ func TestBackupAndRestore(t *testing.T) {
 	for i, value := range []string{"first", "second", "third"} {
 		source.Put("key", value)
 		saved, err := Save(t.Context(), Backup{Cluster: "db", Endpoint: source.Endpoint(), Directory: directory, Keep: 2}, noon.Add(time.Duration(i)*time.Hour))
-		must(t, err)
+		must.Succeed(t, err)
 		if info, err := os.Stat(filepath.Join(directory, saved.Name)); err != nil || info.Size() != saved.Bytes || saved.Revision != int64(i+2) {
 			t.Fatalf("Got %+v for the file %v, %v.", saved, info, err)
 		}
@@ -64,7 +65,7 @@ func TestBackupAndRestore(t *testing.T) {
 		t.Run("restoring the "+want, func(t *testing.T) {
 			m := etcdtest.New(t, "b")
 			_, err := restore(m, directory, snapshot)
-			must(t, err)
+			must.Succeed(t, err)
 			m.Expect("key", want)
 			if roster := m.Roster(); len(roster) != 1 || roster[0].PeerURL != m.PeerURL() || m.Facts().Cluster == source.Facts().Cluster {
 				t.Errorf("Got %+v and %+v, want a new cluster of one.", roster, m.Facts())
@@ -84,12 +85,12 @@ func TestBackupAndRestore(t *testing.T) {
 	})
 	t.Run("damage is found", func(t *testing.T) {
 		whole, err := os.ReadFile(filepath.Join(directory, taken[2]))
-		must(t, err)
+		must.Succeed(t, err)
 		flipped := slices.Clone(whole)
 		flipped[len(whole)/2] ^= 1
 		m := etcdtest.New(t, "b")
 		for _, content := range [][]byte{flipped, whole[:len(whole)-4096], nil, []byte("notes")} {
-			must(t, os.WriteFile(filepath.Join(directory, "mine.db"), content, 0o600))
+			must.Succeed(t, os.WriteFile(filepath.Join(directory, "mine.db"), content, 0o600))
 			_, err := restore(m, directory, "mine.db")
 			refused(t, err, "mine.db is damaged")
 		}
@@ -117,12 +118,12 @@ func TestPruningTouchesOnlyThisCluster(t *testing.T) {
 		"other-20260101T000000Z-a1.db.part",
 	}
 	directory := holding(t, append(others, "db-20260101T000000Z-a1.db", "db-20990101T000000Z-a1.db", "db-20260101T000000Z-a1.db.part")...)
-	must(t, sweep(directory, "db", time.Now()))
+	must.Succeed(t, sweep(directory, "db", time.Now()))
 	if got := files(t, directory); len(got) != len(others)+3 {
 		t.Fatalf("A part that may be in use is gone: %v.", got)
 	}
-	must(t, sweep(directory, "db", time.Now().Add(2*abandonedAfter)))
-	must(t, prune(directory, latest, 1))
+	must.Succeed(t, sweep(directory, "db", time.Now().Add(2*abandonedAfter)))
+	must.Succeed(t, prune(directory, latest, 1))
 	if got := files(t, directory); !slices.Equal(got, slices.Sorted(slices.Values(others))) {
 		t.Errorf("The claim has %v, want %v.", got, others)
 	}

@@ -13,6 +13,7 @@ import (
 
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
+	"stowage.dev/stowage/test/must"
 )
 
 // supervised is a real server under a whole agent, which finds the others and answers them.
@@ -79,7 +80,7 @@ func (s *supervised) boot() {
 		return ips, nil
 	}
 	listener, err := net.Listen("tcp", net.JoinHostPort(s.IP, strconv.Itoa(contract.AgentPort)))
-	must(s.t, err)
+	must.Succeed(s.t, err)
 	web := &http.Server{Handler: a.handler()}
 	go func() { _ = web.Serve(listener) }()
 	ctx, cancel := context.WithCancel(context.Background())
@@ -108,12 +109,12 @@ func (s *supervised) facts() *server.Facts {
 
 func (s *supervised) awaitServer(what string, test func(*server.Facts) bool) {
 	s.t.Helper()
-	s.await(what, func() bool { facts := s.facts(); return facts != nil && test(facts) })
+	must.Become(s.t, what, func() bool { facts := s.facts(); return facts != nil && test(facts) })
 }
 
 func (s *supervised) awaitReady() {
 	s.t.Helper()
-	s.await(s.Member+" to be ready", func() bool { return s.agent.state(s.t.Context()).Ready })
+	must.Become(s.t, s.Member+" to be ready", func() bool { return s.agent.state(s.t.Context()).Ready })
 }
 
 func (s *supervised) awaitKeys(count int64) {
@@ -132,7 +133,7 @@ func (s *supervised) fill(count int) {
 }
 
 func (s *supervised) awaitNoted() {
-	s.await("the log to be noted", func() bool {
+	must.Become(s.t, "the log to be noted", func() bool {
 		s.facts()
 		text, _ := os.ReadFile(s.lastLog())
 		return strings.Contains(string(text), "last9") && s.notedExtent().Size == int64(len(text))
@@ -146,6 +147,6 @@ func (s *supervised) lastLog() string {
 
 func edit(t *testing.T, path string, change func(string) string) {
 	text, err := os.ReadFile(path)
-	must(t, err)
+	must.Succeed(t, err)
 	write(t, path, change(string(text)))
 }

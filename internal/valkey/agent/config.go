@@ -10,7 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"stowage.dev/stowage/internal/certificate"
+	"stowage.dev/stowage/internal/kit/certificate"
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
 )

@@ -9,13 +9,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/valkey-io/valkey-go"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/valkey-io/valkey-go"
-
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestTheConfigStartsAServerAndTextStaysText(t *testing.T) {
@@ -54,7 +54,7 @@ func TestOnlyTheShardsOwnUserGetsACopyAndOnlyOnceTheServerIsFit(t *testing.T) {
 			p.t.Helper()
 			for _, command := range [][]string{{"PSYNC", "?", "-1"}, {"SYNC"}} {
 				reply, err := p.ask(contract.OperatorUser, clusterPassword, append([]string{"ACL", "DRYRUN", replicationUser(shard)}, command...)...)
-				must(p.t, err)
+				must.Succeed(p.t, err)
 				if text, _ := reply.ToString(); (text == "OK") != (want && command[0] == "PSYNC") || !p.admits(replicationUser(shard), clusterPassword) {
 					p.t.Errorf("For %s as the user of shard %d, got %q.", command[0], shard, text)
 				}
@@ -66,7 +66,7 @@ func TestOnlyTheShardsOwnUserGetsACopyAndOnlyOnceTheServerIsFit(t *testing.T) {
 		wantCopies(1, false)
 
 		_, err := p.ask(contract.OperatorUser, clusterPassword, "CLUSTER", "ADDSLOTS", "0")
-		must(p.t, err)
+		must.Succeed(p.t, err)
 		p.awaitSight("the slot", func(s sight) bool { return s.facts != nil && s.facts.Me().Serves() })
 		wantCopies(0, true)
 		wantCopies(1, false)
@@ -88,8 +88,8 @@ func TestChangedFilesAreAppliedLive(t *testing.T) {
 			p.t.Error("The users are not as the files have them.")
 		}
 		login, err := p.peerLogin(p.files)
-		must(p.t, err)
-		must(p.t, server.With(p.t.Context(), "tcp", address(p.IP), login, func(conn *server.Conn) error {
+		must.Succeed(p.t, err)
+		must.Succeed(p.t, server.With(p.t.Context(), "tcp", address(p.IP), login, func(conn *server.Conn) error {
 			_, err := conn.Observe(p.t.Context())
 			return err
 		}))
@@ -106,9 +106,9 @@ func TestChangedFilesAreAppliedLive(t *testing.T) {
 // ownedSettings reads the list in the CRD's rule, which its message has to repeat.
 func ownedSettings(t *testing.T) []string {
 	text, err := os.ReadFile("../../../charts/stowage/generated/stowage.dev_valkeyclusters.yaml")
-	must(t, err)
+	must.Succeed(t, err)
 	var crd apiextensionsv1.CustomResourceDefinition
-	must(t, yaml.Unmarshal(text, &crd))
+	must.Succeed(t, yaml.Unmarshal(text, &crd))
 	for _, rule := range crd.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties["spec"].Properties["config"].XValidations {
 		if list, ok := strings.CutSuffix(rule.Rule, ".all(name, !(name in self))"); ok && strings.Contains(rule.MessageExpression, list) {
 			return regexp.MustCompile(`[-a-z0-9]+`).FindAllString(list, -1)
@@ -124,7 +124,7 @@ func TestTheCRDRefusesEverySettingThatTheAgentForces(t *testing.T) {
 	forEachServer(t, func(p *pod) {
 		plain := newPod(p.t, p.program)
 		plain.run("--port", "0", "--unixsocket", plain.socketPath())
-		plain.await("a plain server", func() bool { return plain.admits("", "") })
+		must.Become(plain.t, "a plain server", func() bool { return plain.admits("", "") })
 		usual := plain.allSettings("", "")
 
 		p.newCertificates()
@@ -166,10 +166,10 @@ func TestTransactionsOutliveARestartUnderARestrictedDefaultUser(t *testing.T) {
 			return p.ask(contract.OperatorUser, clusterPassword, words...)
 		}
 		_, err := operate("CLUSTER", "ADDSLOTSRANGE", "0", "16383")
-		must(p.t, err)
+		must.Succeed(p.t, err)
 		p.awaitSight("the cluster to be up", func(s sight) bool { return s.ready })
 		_, err = operate("EVAL", "redis.call('SET', KEYS[1], 1); return redis.call('SET', KEYS[2], 1)", "2", "{a}1", "{a}2")
-		must(p.t, err)
+		must.Succeed(p.t, err)
 
 		p.kill()
 		p.start()
@@ -184,10 +184,10 @@ func TestTransactionsOutliveARestartUnderARestrictedDefaultUser(t *testing.T) {
 
 func TestAPrimaryWhoseFileIsBehindIsNotIntactButKeepsWhatItHas(t *testing.T) {
 	p := &pod{t: t, volumes: used(t, twoClaims), files: files{Shared: contract.Shared{Shards: map[int][]string{0: {"db-0-0"}}}}}
-	must(t, p.markBehind(true))
+	must.Succeed(t, p.markBehind(true))
 	p.mount()
 	a := &agent{Options: p.Options, log: slog.New(slog.DiscardHandler), volumes: p.volumes}
-	must(t, a.gate(t.Context()))
+	must.Succeed(t, a.gate(t.Context()))
 	wantPaths(t, p.volumes, identityText, "data/nodes.conf.copy", "nodeconf/cluster/nodes.conf")
 	if r := a.restartOn(nil); r.intact {
 		t.Error("It counts as intact.")

@@ -10,6 +10,7 @@ import (
 
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
+	"stowage.dev/stowage/test/must"
 )
 
 func cutLog(s *supervised) {
@@ -32,8 +33,8 @@ var harms = []harm{
 	{"a garbled snapshot", func(s *supervised) {
 		edit(s.t, s.logDir()+"/"+s.logFiles()[0], func(base string) string { return base[:len(base)/2] })
 	}},
-	{"a log that is gone", func(s *supervised) { must(s.t, os.Remove(s.logDir()+"/"+s.logFiles()[0])) }},
-	{"no manifest", func(s *supervised) { must(s.t, os.Remove(s.logManifest())) }},
+	{"a log that is gone", func(s *supervised) { must.Succeed(s.t, os.Remove(s.logDir()+"/"+s.logFiles()[0])) }},
+	{"no manifest", func(s *supervised) { must.Succeed(s.t, os.Remove(s.logManifest())) }},
 	{"a manifest without its last line", func(s *supervised) {
 		edit(s.t, s.logManifest(), func(text string) string { return text[:strings.LastIndex(text, "file ")] })
 	}},
@@ -52,7 +53,7 @@ func TestADamagedPrimaryGivesNoCopyAndTakesItsReplicas(t *testing.T) {
 			primary.fill(1000)
 			replica.awaitKeys(1000)
 			id := primary.id()
-			must(first.t, os.RemoveAll(primary.damagedDir()))
+			must.Succeed(first.t, os.RemoveAll(primary.damagedDir()))
 
 			primary.stop()
 			harm.do(primary)
@@ -70,7 +71,7 @@ func TestADamagedPrimaryGivesNoCopyAndTakesItsReplicas(t *testing.T) {
 		}
 
 		primary.fill(1000)
-		replica.await("the writes", func() bool { replica.facts(); return replica.notedExtent().Size > 0 })
+		must.Become(replica.t, "the writes", func() bool { replica.facts(); return replica.notedExtent().Size > 0 })
 		replica.stop()
 		garbleLog(replica)
 		write(first.t, replica.nodeConf(), "nonsense")
@@ -135,7 +136,7 @@ func TestAReplicaTakesOverWithTheSlotsOpenThatItsPrimaryHad(t *testing.T) {
 		cutLog(source)
 		source.boot()
 
-		heir.await("the heir to answer for the key", func() bool {
+		must.Become(heir.t, "the heir to answer for the key", func() bool {
 			_, err := heir.ask(contract.OperatorUser, clusterPassword, "APPEND", "{b}1", "more")
 			if err == nil {
 				first.t.Fatal("The heir takes a key that has moved for absent.")
@@ -146,7 +147,7 @@ func TestAReplicaTakesOverWithTheSlotsOpenThatItsPrimaryHad(t *testing.T) {
 		destination.awaitServer("the takeover to be known", func(f *server.Facts) bool { seen, _ := f.View.Find(heir.id()); return seen.Serves() })
 		if facts := destination.facts(); !facts.SharesOpenSlots() {
 			login := server.Login{User: contract.OperatorUser, Password: clusterPassword}
-			must(first.t, server.With(first.t.Context(), "tcp", address(destination.IP), login, func(conn *server.Conn) error {
+			must.Succeed(first.t, server.With(first.t.Context(), "tcp", address(destination.IP), login, func(conn *server.Conn) error {
 				return conn.Repoint(first.t.Context(), server.Slots{{First: 3300, Last: 3300}}, heir.id())
 			}))
 		}

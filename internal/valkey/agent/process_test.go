@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"stowage.dev/stowage/test/must"
 )
 
 func TestCheckEngine(t *testing.T) {
@@ -19,7 +21,7 @@ func TestCheckEngine(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			image := t.TempDir()
-			must(t, os.Symlink(asset(t, c.target), filepath.Join(image, c.link)))
+			must.Succeed(t, os.Symlink(asset(t, c.target), filepath.Join(image, c.link)))
 			t.Setenv("PATH", image)
 			if err := checkEngine(t.Context(), c.engine); (err == nil) != (c.refusal == "") || (err != nil && !strings.Contains(err.Error(), c.refusal)) {
 				t.Errorf("Got %v, want %q.", err, c.refusal)

@@ -15,8 +15,9 @@ import (
 
 	"github.com/valkey-io/valkey-go"
 
-	"stowage.dev/stowage/internal/certificate"
+	"stowage.dev/stowage/internal/kit/certificate"
 	"stowage.dev/stowage/internal/valkey/contract"
+	"stowage.dev/stowage/test/must"
 )
 
 // The real servers, in KUBEBUILDER_ASSETS.
@@ -71,12 +72,12 @@ func newPod(t *testing.T, program string) *pod {
 		Users: []contract.User{user("default", "~* &* +@all", defaultPassword)},
 	}}
 	p.makeDirectories()
-	must(t, p.prepare(noon))
+	must.Succeed(t, p.prepare(noon))
 	return p
 }
 
 func (p *pod) makeDirectories() {
-	must(p.t, errors.Join(os.MkdirAll(p.Root+contract.RunMount, 0o770), os.MkdirAll(p.Root+contract.SocketMount, 0o770)))
+	must.Succeed(p.t, errors.Join(os.MkdirAll(p.Root+contract.RunMount, 0o770), os.MkdirAll(p.Root+contract.SocketMount, 0o770)))
 }
 
 func user(name, rules string, passwords ...string) contract.User {
@@ -90,9 +91,9 @@ func user(name, rules string, passwords ...string) contract.User {
 // newCertificates come from an authority of their own.
 func (p *pod) newCertificates() {
 	authority, err := certificate.RenewAuthority(certificate.Bundle{}, "authority", time.Now())
-	must(p.t, err)
+	must.Succeed(p.t, err)
 	p.bundle, err = certificate.Renew(certificate.Bundle{}, authority, []string{"db"}, time.Hour, time.Now())
-	must(p.t, err)
+	must.Succeed(p.t, err)
 	p.files.Certificates = contract.Digest(slices.Concat(p.bundle.Certificate, p.bundle.Authority))
 }
 
@@ -100,7 +101,7 @@ func (p *pod) newCertificates() {
 func (p *pod) mount() string {
 	shared, sharedErr := json.Marshal(p.files.Shared)
 	config, configErr := json.Marshal(p.files.config)
-	must(p.t, errors.Join(sharedErr, configErr))
+	must.Succeed(p.t, errors.Join(sharedErr, configErr))
 	write(p.t, p.Root+contract.ConfigMount+"/"+contract.ConfigFile, string(config))
 	for name, text := range map[string][]byte{
 		contract.SharedFile: shared, contract.CertificateFile: p.bundle.Certificate, contract.KeyFile: p.bundle.Key, contract.AuthorityFile: p.bundle.Authority,
@@ -115,7 +116,7 @@ func (p *pod) start() {
 	p.mount()
 	var err error
 	p.monitor, err = newMonitor(p.Options, slog.New(slog.NewTextHandler(p.t.Output(), nil)))
-	must(p.t, err)
+	must.Succeed(p.t, err)
 	p.t.Cleanup(p.monitor.close)
 	p.run(p.configPath())
 	p.awaitSight("the server to start", func(s sight) bool { return s.facts != nil })
@@ -124,24 +125,15 @@ func (p *pod) start() {
 func (p *pod) run(args ...string) {
 	command := exec.Command(p.program, args...)
 	command.Dir, command.Stdout, command.Stderr = p.Root, p.t.Output(), p.t.Output()
-	must(p.t, command.Start())
+	must.Succeed(p.t, command.Start())
 	p.process = command.Process
 	p.kill = func() { _, _ = command.Process.Kill(), command.Wait() }
 	p.t.Cleanup(p.kill)
 }
 
-func (p *pod) await(what string, done func() bool) {
-	p.t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			p.t.Fatalf("Gave up waiting for %s.", what)
-		}
-	}
-}
-
 func (p *pod) awaitSight(what string, test func(sight) bool) {
 	p.t.Helper()
-	p.await(what, func() bool { return test(p.monitor.look(p.t.Context())) })
+	must.Become(p.t, what, func() bool { return test(p.monitor.look(p.t.Context())) })
 }
 
 func (p *pod) remount() {
@@ -171,9 +163,9 @@ func (p *pod) admits(user, password string) bool {
 func (p *pod) allSettings(user, password string) map[string]string {
 	p.t.Helper()
 	reply, err := p.ask(user, password, "CONFIG", "GET", "*")
-	must(p.t, err)
+	must.Succeed(p.t, err)
 	settings, err := reply.AsStrMap()
-	must(p.t, err)
+	must.Succeed(p.t, err)
 	return settings
 }
 

@@ -6,12 +6,13 @@ import (
 
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
+	"stowage.dev/stowage/test/must"
 )
 
 // awaitDamage fails as soon as the files are set aside.
 func (s *supervised) awaitDamage(words string) {
 	s.t.Helper()
-	s.await(words, func() bool {
+	must.Become(s.t, words, func() bool {
 		state := s.agent.state(s.t.Context())
 		if state.SetAside != "" {
 			s.t.Fatalf("%s has set its data aside.", s.Member)

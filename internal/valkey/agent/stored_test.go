@@ -4,20 +4,22 @@ import (
 	"os"
 	"slices"
 	"testing"
+
+	"stowage.dev/stowage/test/must"
 )
 
 // The samples in testdata are as the first release wrote them. Add to them, and never change one.
 
 func stored(t *testing.T) volumes {
 	v := mounted(t, twoClaims)
-	must(t, os.CopyFS(v.Root, os.DirFS("testdata/v1")))
+	must.Succeed(t, os.CopyFS(v.Root, os.DirFS("testdata/v1")))
 	return v
 }
 
 func TestStoredVolumesAreStillRead(t *testing.T) {
 	v := stored(t)
 	v.StartEmpty = true
-	must(t, v.prepare(noon))
+	must.Succeed(t, v.prepare(noon))
 	if view, err := v.identity(); err != nil || view.Me().Slots.Count() != 8192 || !v.hasData() {
 		t.Errorf("Got the identity %+v and the error %v from %q.", view, err, tree(t, v))
 	}
@@ -30,7 +32,7 @@ func TestStoredVolumesAreStillRead(t *testing.T) {
 func TestStoredMountedFilesAreStillRead(t *testing.T) {
 	v := stored(t)
 	f, err := v.readFiles()
-	must(t, err)
+	must.Succeed(t, err)
 	if got := v.users(f, false)["app"]; !slices.Equal(got, []string{"on", "~app:*", "+@read", "resetpass", "#aa", "#bb"}) {
 		t.Errorf("The user app is %q.", got)
 	}

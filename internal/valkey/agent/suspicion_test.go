@@ -6,24 +6,25 @@ import (
 
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
+	"stowage.dev/stowage/test/must"
 )
 
 // onlinePrimaries are the addresses that a client may pick from CLUSTER SHARDS.
 func (p *pod) onlinePrimaries() []string {
 	reply, err := p.ask(contract.OperatorUser, clusterPassword, "CLUSTER", "SHARDS")
-	must(p.t, err)
+	must.Succeed(p.t, err)
 	shards, err := reply.ToArray()
-	must(p.t, err)
+	must.Succeed(p.t, err)
 	var ips []string
 	for _, shard := range shards {
 		fields, err := shard.AsMap()
-		must(p.t, err)
+		must.Succeed(p.t, err)
 		list := fields["nodes"]
 		nodes, err := list.ToArray()
-		must(p.t, err)
+		must.Succeed(p.t, err)
 		for _, node := range nodes {
 			said, err := node.AsStrMap()
-			must(p.t, err)
+			must.Succeed(p.t, err)
 			if said["role"] == "master" && said["health"] == "online" {
 				ips = append(ips, said["ip"])
 			}

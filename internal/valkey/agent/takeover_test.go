@@ -6,6 +6,7 @@ import (
 
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
+	"stowage.dev/stowage/test/must"
 )
 
 // These tests have real servers of one cluster, in memory.
@@ -15,7 +16,7 @@ func join(pods ...*pod) {
 	for _, p := range pods {
 		p.Durable, p.files.config["bind-source-addr"], p.files.config["cluster-node-timeout"] = false, p.IP, "1000"
 		p.start()
-		must(p.t, p.monitor.conn.Meet(p.t.Context(), pods[0].IP))
+		must.Succeed(p.t, p.monitor.conn.Meet(p.t.Context(), pods[0].IP))
 	}
 	for _, p := range pods {
 		for _, other := range pods {
@@ -27,20 +28,20 @@ func join(pods ...*pod) {
 func (p *pod) sibling(member string) *pod {
 	sibling := newPod(p.t, p.program)
 	sibling.Member = member
-	must(p.t, writeMark(sibling.identityRoot(), sibling.ownMark()))
+	must.Succeed(p.t, writeMark(sibling.identityRoot(), sibling.ownMark()))
 	return sibling
 }
 
 func (p *pod) id() string {
 	view, err := p.identity()
-	must(p.t, err)
+	must.Succeed(p.t, err)
 	return view.Me().ID
 }
 
 func (p *pod) operate(words ...string) {
 	p.t.Helper()
 	_, err := p.ask(contract.OperatorUser, clusterPassword, words...)
-	must(p.t, err)
+	must.Succeed(p.t, err)
 }
 
 func (p *pod) awaitFacts(what string, test func(*server.Facts) bool) {
@@ -66,9 +67,9 @@ func (p *pod) copyOneKey(primary *pod) {
 
 // passGate does what the gate decides for a server that has lost its keys, up to its start.
 func (p *pod) passGate(replica *pod) {
-	must(p.t, p.prepare(noon))
+	must.Succeed(p.t, p.prepare(noon))
 	view, err := p.identity()
-	must(p.t, err)
+	must.Succeed(p.t, err)
 	r := (&agent{volumes: p.volumes}).restartOn(view)
 	if !r.guarded() {
 		p.t.Fatalf("It would start unchecked on %+v.", view)
@@ -80,13 +81,13 @@ func (p *pod) passGate(replica *pod) {
 	if next := judge(); next.way != server.Takeover {
 		p.t.Fatalf("Got %s, want a takeover.", next)
 	}
-	must(p.t, replica.monitor.conn.Failover(p.t.Context(), server.Takeover))
+	must.Succeed(p.t, replica.monitor.conn.Failover(p.t.Context(), server.Takeover))
 	replica.awaitFacts("the takeover", func(f *server.Facts) bool { return !f.Me().Replica })
 	next := judge()
 	if next.follow == nil {
 		p.t.Fatalf("Got %s, want it to follow.", next)
 	}
-	must(p.t, p.demote(next.follow.node()))
+	must.Succeed(p.t, p.demote(next.follow.node()))
 }
 
 func TestAnEmptiedPrimaryStartsAsAReplicaWithoutHearingOfItsHeir(t *testing.T) {
@@ -101,13 +102,13 @@ func TestAnEmptiedPrimaryStartsAsAReplicaWithoutHearingOfItsHeir(t *testing.T) {
 
 		old.kill()
 		old.passGate(heir)
-		must(old.t, heir.process.Signal(syscall.SIGSTOP))
+		must.Succeed(old.t, heir.process.Signal(syscall.SIGSTOP))
 		old.start()
 
 		if me := old.monitor.last.facts.Me(); me.PrimaryID != heir.id() || me.Serves() {
 			old.t.Errorf("It starts as %+v.", me)
 		}
-		must(old.t, heir.process.Signal(syscall.SIGCONT))
+		must.Succeed(old.t, heir.process.Signal(syscall.SIGCONT))
 		old.awaitSight("its key to be back", func(s sight) bool { return s.ready && s.facts.Keys == 1 })
 		heir.awaitNode("its new role to be known", old.id(), func(n server.Node) bool { return n.PrimaryID == heir.id() })
 	})

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"stowage.dev/stowage/internal/durable"
+	"stowage.dev/stowage/internal/kit/durable"
 	"stowage.dev/stowage/internal/valkey/contract"
 )
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"stowage.dev/stowage/internal/valkey/contract"
+	"stowage.dev/stowage/test/must"
 )
 
 const (
@@ -31,32 +32,25 @@ var (
 	noon = time.Date(2026, 1, 2, 12, 0, 0, 0, time.UTC)
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // mounted has a layout's volumes, as empty as a kubelet gives them.
 func mounted(t *testing.T, layout Options) volumes {
 	root, err := os.MkdirTemp("", "pod") //nolint:usetesting // With the test's name in it, the socket's path would be too long.
-	must(t, err)
-	t.Cleanup(func() { must(t, os.RemoveAll(root)) })
+	must.Succeed(t, err)
+	t.Cleanup(func() { must.Succeed(t, os.RemoveAll(root)) })
 	layout.Root, layout.Engine, layout.Namespace, layout.Service, layout.Member, layout.Owner = root, "Valkey", "shop", "db-servers", "db-0-0", "first"
 	v := volumes{layout}
-	must(t, errors.Join(os.MkdirAll(v.dataRoot(), 0o770), os.MkdirAll(v.identityRoot(), 0o770)))
+	must.Succeed(t, errors.Join(os.MkdirAll(v.dataRoot(), 0o770), os.MkdirAll(v.identityRoot(), 0o770)))
 	return v
 }
 
 // used has what a server leaves.
 func used(t *testing.T, layout Options) volumes {
 	v := mounted(t, layout)
-	must(t, v.prepare(noon))
+	must.Succeed(t, v.prepare(noon))
 	write(t, v.dataDir()+manifestFile, "file appendonly.aof.1.incr.aof seq 1 type i\n")
 	write(t, v.dataDir()+keysFile, keysText)
 	write(t, v.nodeConf(), identityText)
-	must(t, v.backUpIdentity())
+	must.Succeed(t, v.backUpIdentity())
 	return v
 }
 
@@ -68,13 +62,13 @@ func (v volumes) successor() volumes {
 
 func write(t *testing.T, path, text string) {
 	t.Helper()
-	must(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o770), os.WriteFile(path, []byte(text), 0o660)))
+	must.Succeed(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o770), os.WriteFile(path, []byte(text), 0o660)))
 }
 
 // tree gives the content of each file, and nothing for each directory, whose name ends in a slash.
 func tree(t *testing.T, v volumes) map[string]string {
 	found := map[string]string{}
-	must(t, fs.WalkDir(os.DirFS(v.Root), ".", func(path string, entry fs.DirEntry, err error) error {
+	must.Succeed(t, fs.WalkDir(os.DirFS(v.Root), ".", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !strings.Contains(path, "/") {
 			return err
 		}
@@ -106,7 +100,7 @@ func TestEachLayoutGetsOnlyWhatItNeeds(t *testing.T) {
 		ephemeral: "data/cluster/ data/db/",
 	} {
 		v := mounted(t, layout)
-		must(t, v.prepare(noon))
+		must.Succeed(t, v.prepare(noon))
 		if got := strings.Join(slices.Sorted(maps.Keys(tree(t, v))), " "); got != want || v.hasData() {
 			t.Errorf("%+v has %s, want %s and no data.", layout, got, want)
 		}
@@ -118,7 +112,7 @@ func TestARestartKeepsTheIdentityAndOnlyDurableKeys(t *testing.T) {
 		v := used(t, layout)
 		write(t, v.dataDir()+"/temp-77.rdb", "half a snapshot")
 		v.Owner = "that of a cluster created again"
-		must(t, v.prepare(noon))
+		must.Succeed(t, v.prepare(noon))
 		wantPaths(t, v, "half a snapshot")
 		if layout.Durable {
 			wantPaths(t, v, keysText, "data/db"+keysFile)
@@ -164,7 +158,7 @@ func TestStartEmptySetsKeysAsideOnce(t *testing.T) {
 	for _, layout := range []Options{oneClaim, twoClaims} {
 		v := used(t, layout).successor()
 		v.Engine = "Redis"
-		must(t, v.prepare(noon))
+		must.Succeed(t, v.prepare(noon))
 		wantPaths(t, v, keysText, setAsideAtNoon+keysFile)
 		wantPaths(t, v, identityText)
 		if v.hasData() || v.setAside() != v.Root+"/data/retired" {
@@ -175,12 +169,12 @@ func TestStartEmptySetsKeysAsideOnce(t *testing.T) {
 		write(t, v.dataDir()+manifestFile, "its own")
 		write(t, v.nodeConf(), identityText)
 		before := tree(t, v)
-		must(t, v.prepare(noon.Add(time.Hour)))
+		must.Succeed(t, v.prepare(noon.Add(time.Hour)))
 		if after := tree(t, v); !maps.Equal(before, after) {
 			t.Errorf("A restart turned %q into %q.", before, after)
 		}
 
-		must(t, v.successor().prepare(noon.Add(time.Hour)))
+		must.Succeed(t, v.successor().prepare(noon.Add(time.Hour)))
 		wantPaths(t, v, keysText, setAsideAtNoon+keysFile)
 		wantPaths(t, v, "its own", "data/retired/20260102T130000.000Z"+manifestFile)
 	}
@@ -196,8 +190,8 @@ func TestStartEmptyCanBeCutShort(t *testing.T) {
 			if err := v.prepare(noon); err == nil {
 				t.Fatalf("%s is no obstacle.", obstacle)
 			}
-			must(t, os.RemoveAll(v.Root+strings.TrimSuffix(obstacle, "/x")))
-			must(t, v.prepare(noon))
+			must.Succeed(t, os.RemoveAll(v.Root+strings.TrimSuffix(obstacle, "/x")))
+			must.Succeed(t, v.prepare(noon))
 			wantPaths(t, v, keysText, setAsideAtNoon+keysFile)
 			wantPaths(t, v, identityText)
 		}
@@ -206,13 +200,13 @@ func TestStartEmptyCanBeCutShort(t *testing.T) {
 
 func TestOnlyTheLastStopSaysThatAVolumeIsEmpty(t *testing.T) {
 	drained := used(t, oneClaim)
-	must(t, errors.Join(drained.markEmpty(), drained.successor().prepare(noon)))
+	must.Succeed(t, errors.Join(drained.markEmpty(), drained.successor().prepare(noon)))
 	if drained.setAside() != "" || drained.hasData() {
 		t.Errorf("A server that left with no keys has left %q.", tree(t, drained))
 	}
 
 	refilled := used(t, oneClaim)
-	must(t, errors.Join(refilled.markEmpty(), refilled.prepare(noon), refilled.successor().prepare(noon)))
+	must.Succeed(t, errors.Join(refilled.markEmpty(), refilled.prepare(noon), refilled.successor().prepare(noon)))
 	wantPaths(t, refilled, keysText, setAsideAtNoon+keysFile)
 }
 
@@ -220,7 +214,7 @@ func TestALostIdentityComesBackFromItsCopy(t *testing.T) {
 	for _, startEmpty := range []bool{false, true} {
 		v := used(t, twoClaims)
 		v.StartEmpty = startEmpty
-		must(t, errors.Join(os.RemoveAll(v.identityRoot()), os.Mkdir(v.identityRoot(), 0o770), v.prepare(noon)))
+		must.Succeed(t, errors.Join(os.RemoveAll(v.identityRoot()), os.Mkdir(v.identityRoot(), 0o770), v.prepare(noon)))
 		wantPaths(t, v, identityText, "data/nodes.conf.copy", "nodeconf/cluster/nodes.conf")
 		wantPaths(t, v, keysText, "data/db"+keysFile)
 	}
@@ -229,10 +223,10 @@ func TestALostIdentityComesBackFromItsCopy(t *testing.T) {
 func TestTheCopyNeverReplacesAnIdentityOrRevivesAForgottenOne(t *testing.T) {
 	v, later := used(t, twoClaims), "me :0@0 myself,slave a 0 0 2 connected\n"+varsLine
 	write(t, v.nodeConf(), later)
-	must(t, v.prepare(noon))
+	must.Succeed(t, v.prepare(noon))
 	wantPaths(t, v, later, "nodeconf/cluster/nodes.conf")
 
-	must(t, errors.Join(v.forgetIdentity(), v.prepare(noon)))
+	must.Succeed(t, errors.Join(v.forgetIdentity(), v.prepare(noon)))
 	if view, err := v.identity(); view != nil || err != nil {
 		t.Errorf("Got %v and %v, want no identity.", view, err)
 	}
@@ -240,22 +234,22 @@ func TestTheCopyNeverReplacesAnIdentityOrRevivesAForgottenOne(t *testing.T) {
 
 func TestStartEmptyKeepsKeysThatHaveNoManifest(t *testing.T) {
 	v := used(t, oneClaim).successor()
-	must(t, os.Remove(v.dataDir()+manifestFile))
+	must.Succeed(t, os.Remove(v.dataDir()+manifestFile))
 	write(t, v.dataDir()+"/dump.rdb", keysText)
-	must(t, v.prepare(noon))
+	must.Succeed(t, v.prepare(noon))
 	wantPaths(t, v, keysText, setAsideAtNoon+keysFile, setAsideAtNoon+"/dump.rdb")
 }
 
 func TestRestoredDataBringsItsIdentityBack(t *testing.T) {
 	v := used(t, twoClaims)
 	write(t, v.nodeConf(), "another :0@0 myself,master - 0 0 0 connected\n"+varsLine)
-	must(t, v.prepare(noon))
+	must.Succeed(t, v.prepare(noon))
 	wantPaths(t, v, identityText, "data/nodes.conf.copy", "nodeconf/cluster/nodes.conf")
 }
 
 func TestStartEmptyLeavesAVolumeWhoseMarkWasRemoved(t *testing.T) {
 	v := used(t, oneClaim).successor()
-	must(t, errors.Join(os.Remove(v.dataRoot()+markFile), v.prepare(noon)))
+	must.Succeed(t, errors.Join(os.Remove(v.dataRoot()+markFile), v.prepare(noon)))
 	wantPaths(t, v, keysText, "data/db"+keysFile)
 	wantPaths(t, v, identityText, "data/cluster/nodes.conf")
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"stowage.dev/stowage/internal/valkey/server"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestWatchdog(t *testing.T) {
@@ -47,7 +48,7 @@ func TestABusyServerAnswersAndAStoppedOneDoesNoWork(t *testing.T) {
 		go func() { _, _ = p.ask("default", defaultPassword, "EVAL", "while true do end", "0") }()
 		p.awaitSight("the script to run", func(s sight) bool { return s.facts == nil && s.answered && running.work() != before })
 
-		must(p.t, p.process.Signal(syscall.SIGSTOP))
+		must.Succeed(p.t, p.process.Signal(syscall.SIGSTOP))
 		p.awaitSight("no answer", func(s sight) bool { return !s.answered })
 		before, p.monitor.last.at = running.work(), time.Time{}
 		if p.monitor.look(p.t.Context()).answered || running.work() != before || before.cpuTime == "" {

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"stowage.dev/stowage/internal/podhttp"
+	"stowage.dev/stowage/internal/kit/podhttp"
 )
 
 // Where an agent answers.

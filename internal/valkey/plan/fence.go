@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"stowage.dev/stowage/internal/pick"
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/valkey/server"
 )
 

@@ -12,7 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/pick"
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/valkey/manifest"
 	"stowage.dev/stowage/internal/valkey/server"
 	"stowage.dev/stowage/internal/workload"

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"stowage.dev/stowage/internal/pick"
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/valkey/server"
 	"stowage.dev/stowage/internal/workload"
 )

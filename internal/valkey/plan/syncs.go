@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/pick"
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/valkey/server"
 )

@@ -5,7 +5,7 @@ import (
 	"cmp"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/pick"
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/valkey/manifest"
 	"stowage.dev/stowage/internal/workload"

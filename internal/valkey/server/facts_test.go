@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"stowage.dev/stowage/test/must"
 )
 
 func TestObserveFollowsAShard(t *testing.T) {
@@ -19,19 +21,19 @@ func TestObserveFollowsAShard(t *testing.T) {
 			t.Errorf("A new server has %+v.", fresh)
 		}
 		id := fresh.Me().ID
-		must(t, primary.SetEpoch(ctx, 5))
-		must(t, primary.AddSlots(ctx, all))
-		must(t, primary.SetUser(ctx, "default", strings.Fields("on nopass ~* +@all -psync -sync")))
-		must(t, replica.Meet(ctx, primary.ip))
+		must.Succeed(t, primary.SetEpoch(ctx, 5))
+		must.Succeed(t, primary.AddSlots(ctx, all))
+		must.Succeed(t, primary.SetUser(ctx, "default", strings.Fields("on nopass ~* +@all -psync -sync")))
+		must.Succeed(t, replica.Meet(ctx, primary.ip))
 		replica.awaitFacts("the servers to meet", func(f *Facts) bool { n, _ := f.View.Find(id); return n.Serves() && n.Heard })
-		must(t, replica.Follow(ctx, id))
+		must.Succeed(t, replica.Follow(ctx, id))
 		if f := replica.facts(); f.Me().PrimaryID != id || f.HoldsCopy() || f.LinkUp {
 			t.Errorf("A replica that has been given nothing has %+v.", f)
 		}
 
-		must(t, primary.SetUser(ctx, "default", strings.Fields("on nopass ~* +@all -sync")))
+		must.Succeed(t, primary.SetUser(ctx, "default", strings.Fields("on nopass ~* +@all -sync")))
 		primary.awaitFacts("the cluster to be up", func(f *Facts) bool { return f.ClusterUp })
-		must(t, primary.do(ctx, "MSET", "{a}1", strings.Repeat("x", 1<<20), "{a}2", "y"))
+		must.Succeed(t, primary.do(ctx, "MSET", "{a}1", strings.Repeat("x", 1<<20), "{a}2", "y"))
 		if f := primary.facts(); f.Keys != 2 || f.DataBytes < 1<<20 || f.DataBytes > f.UsedMemory {
 			t.Errorf("A primary with a megabyte in two keys has %+v.", f)
 		}
@@ -39,7 +41,7 @@ func TestObserveFollowsAShard(t *testing.T) {
 			t.Errorf("The slots have %v keys, with the error %v.", counts, err)
 		}
 		replica.awaitFacts("the copy", func(f *Facts) bool { return f.LinkUp && f.Linked && f.Keys == 2 })
-		must(t, primary.do(ctx, "DEL", "{a}1", "{a}2"))
+		must.Succeed(t, primary.do(ctx, "DEL", "{a}1", "{a}2"))
 		replica.awaitFacts("the deletion", func(f *Facts) bool { return f.Keys == 0 && f.Offset > 0 })
 
 		primary.kill()
@@ -48,15 +50,15 @@ func TestObserveFollowsAShard(t *testing.T) {
 			t.Errorf("A replica that has lost its primary has %+v.", orphan)
 		}
 		saved, err := os.ReadFile(filepath.Join(primary.dir, "nodes.conf"))
-		must(t, err)
+		must.Succeed(t, err)
 		view, err := ParseView(string(saved))
 		if me := view.Me(); err != nil || me.ID != id || me.Epoch != 5 || me.IP != primary.ip || me.Hostname != "db-0-0-0.db" || !slices.Equal(me.Slots, all) {
 			t.Errorf("Got %+v and %v from:\n%s", me, err, saved)
 		}
-		must(t, replica.Failover(ctx, Takeover))
+		must.Succeed(t, replica.Failover(ctx, Takeover))
 		replica.awaitFacts("the takeover", func(f *Facts) bool { return f.Me().Serves() && f.Me().Epoch > 5 })
 		for range 2 {
-			must(t, replica.Forget(ctx, id))
+			must.Succeed(t, replica.Forget(ctx, id))
 		}
 	})
 }

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"strings"
 	"testing"
+
+	"stowage.dev/stowage/test/must"
 )
 
 func TestCopyFunctions(t *testing.T) {
@@ -13,13 +15,13 @@ func TestCopyFunctions(t *testing.T) {
 		from, to := r.start(t), r.start(t)
 		load := func(i *instance, library, function, comment string) string {
 			code := fmt.Sprintf("#!lua name=%s\nredis.register_function('%s', function() return 1 end) -- %s", library, function, comment)
-			must(t, i.do(t.Context(), "FUNCTION", "LOAD", code))
+			must.Succeed(t, i.do(t.Context(), "FUNCTION", "LOAD", code))
 			return code
 		}
 		want := map[string]string{"missing": load(from, "missing", "a", ""), "both": load(to, "both", "b", "its own"), "extra": load(to, "extra", "c", "")}
 		newer := load(from, "both", "b", "the source's")
 		for _, replace := range []bool{false, true} {
-			must(t, CopyFunctions(t.Context(), from.Conn, to.Conn, replace))
+			must.Succeed(t, CopyFunctions(t.Context(), from.Conn, to.Conn, replace))
 			if got, err := to.libraries(t.Context()); err != nil || !maps.Equal(got, want) || !to.facts().HasFunctions {
 				t.Errorf("With replace %t, got %q and %v.", replace, got, err)
 			}
@@ -43,7 +45,7 @@ func TestAFenceShows(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, r release) {
 		i := r.start(t)
 		for _, fenced := range []bool{true, false} {
-			must(t, i.Fence(t.Context(), fenced))
+			must.Succeed(t, i.Fence(t.Context(), fenced))
 			i.awaitFacts("the fence to change", func(f *Facts) bool { return f.Me().Fenced == fenced && f.SharesOpenSlots() == r.valkey })
 		}
 	})

@@ -9,12 +9,14 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"stowage.dev/stowage/test/must"
 )
 
 // impostor answers every command with the same bytes.
 func impostor(t *testing.T, reply string) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { listener.Close() })
 	go func() {
 		conn, err := listener.Accept()

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"stowage.dev/stowage/test/must"
 )
 
 func TestCountKeysCoversEveryDatabase(t *testing.T) {
@@ -13,10 +15,10 @@ func TestCountKeysCoversEveryDatabase(t *testing.T) {
 	ctx, all := t.Context(), Slots{{0, SlotCount - 1}}
 	// Only Valkey has several databases in a cluster. With statistics on, it has the most to say of each slot.
 	server := release{program: "valkey-server"}.start(t, "--cluster-databases", "4", "--cluster-slot-stats-enabled", "yes")
-	must(t, server.AddSlots(ctx, all))
+	must.Succeed(t, server.AddSlots(ctx, all))
 	server.awaitFacts("the cluster to be up", func(f *Facts) bool { return f.ClusterUp })
 	for _, command := range [][]string{{"SET", "{a}1", "x"}, {"SELECT", "3"}, {"SET", "{a}1", "y"}, {"SET", "b", "z"}, {"SELECT", "0"}} {
-		must(t, server.do(ctx, command...))
+		must.Succeed(t, server.do(ctx, command...))
 	}
 
 	for _, c := range []struct {
@@ -36,14 +38,14 @@ func TestCountKeysCoversEveryDatabase(t *testing.T) {
 func TestNoMigrateFollowsOneThatFailed(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, r release) {
 		ctx, from, to := t.Context(), r.start(t), r.start(t)
-		must(t, from.AddSlots(ctx, Slots{{0, SlotCount - 1}}))
+		must.Succeed(t, from.AddSlots(ctx, Slots{{0, SlotCount - 1}}))
 		from.awaitFacts("the cluster to be up", func(f *Facts) bool { return f.ClusterUp })
-		must(t, errors.Join(from.do(ctx, "SET", "a", "x"), from.do(ctx, "SET", "b", "x")))
+		must.Succeed(t, errors.Join(from.do(ctx, "SET", "a", "x"), from.do(ctx, "SET", "b", "x")))
 		to.kill()
 
 		done, err := from.drain(ctx, []int{3300, 15495}, to.ip, time.Now().Add(time.Hour))
 		stats, statsErr := from.ask(ctx, "INFO", "commandstats").ToString()
-		must(t, statsErr)
+		must.Succeed(t, statsErr)
 		if calls := parseInfo(stats)["cmdstat_migrate"]; done || err == nil || !strings.HasPrefix(calls, "calls=1,") {
 			t.Errorf("Got %t and %v, after %s.", done, err, calls)
 		}

@@ -9,7 +9,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"testing"
-	"time"
+
+	"stowage.dev/stowage/test/must"
 )
 
 // release is a real server, in KUBEBUILDER_ASSETS.
@@ -55,10 +56,10 @@ func (r release) start(t *testing.T, args ...string) *instance {
 		"--cluster-enabled", "yes", "--save", "", "--repl-diskless-sync-delay", "0",
 	}, args...)...)
 	command.Stdout, command.Stderr = t.Output(), t.Output()
-	must(t, command.Start())
+	must.Succeed(t, command.Start())
 	i.kill = func() { _, _ = command.Process.Kill(), command.Wait() }
 	t.Cleanup(i.kill)
-	await(t, "the server to start", func() bool {
+	must.Become(t, "the server to start", func() bool {
 		i.Conn, err = Dial(t.Context(), "unix", socket, Login{})
 		return err == nil
 	})
@@ -76,7 +77,7 @@ func (i *instance) dial(login Login) (*Conn, error) {
 
 func (i *instance) awaitFacts(what string, test func(*Facts) bool) (facts *Facts) {
 	i.t.Helper()
-	await(i.t, what, func() bool {
+	must.Become(i.t, what, func() bool {
 		var err error
 		facts, err = i.Observe(i.t.Context())
 		return err == nil && test(facts)
@@ -87,22 +88,6 @@ func (i *instance) awaitFacts(what string, test func(*Facts) bool) (facts *Facts
 func (i *instance) facts() *Facts {
 	i.t.Helper()
 	facts, err := i.Observe(i.t.Context())
-	must(i.t, err)
+	must.Succeed(i.t, err)
 	return facts
-}
-
-func await(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("Gave up waiting for %s.", what)
-		}
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"stowage.dev/stowage/test/must"
 )
 
 func (i *instance) wantSetting(name, want string) {
@@ -58,14 +60,14 @@ func TestConfigure(t *testing.T) {
 func TestSetUser(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, r release) {
 		s, ctx := r.start(t), t.Context()
-		must(t, s.SetUser(ctx, "app", strings.Fields("on +ping +time >old")))
+		must.Succeed(t, s.SetUser(ctx, "app", strings.Fields("on +ping +time >old")))
 		open, err := s.dial(Login{User: "app", Password: "old"})
-		must(t, err)
+		must.Succeed(t, err)
 
-		must(t, s.SetUser(ctx, "app", strings.Fields("on +ping >new")))
+		must.Succeed(t, s.SetUser(ctx, "app", strings.Fields("on +ping >new")))
 		wantRefusal(t, s.SetUser(ctx, "app", strings.Fields("on +time +nonsense")), "+nonsense")
 		// The client would dial again with the old password, so this is the same connection.
-		must(t, open.do(ctx, "PING"))
+		must.Succeed(t, open.do(ctx, "PING"))
 		if err := open.do(ctx, "TIME"); err == nil {
 			t.Error("The user keeps a right that its rules no longer give.")
 		}
@@ -73,9 +75,9 @@ func TestSetUser(t *testing.T) {
 			t.Error("The old password still works.")
 		}
 		_, err = s.dial(Login{User: "app", Password: "new"})
-		must(t, err)
+		must.Succeed(t, err)
 
-		must(t, s.DeleteUser(ctx, "app"))
+		must.Succeed(t, s.DeleteUser(ctx, "app"))
 		if err := open.do(ctx, "PING"); err == nil {
 			t.Error("A deleted user is still connected.")
 		}
@@ -89,7 +91,7 @@ func TestTryRules(t *testing.T) {
 			wantRefusal(t, s.TryRules(ctx, strings.Fields(rules)), word)
 		}
 		for _, rules := range []string{"", "~app:* +@read +cluster|slots", "+ping (~a:* +get)", "on nopass +@all"} {
-			must(t, s.TryRules(ctx, strings.Fields(rules)))
+			must.Succeed(t, s.TryRules(ctx, strings.Fields(rules)))
 		}
 		if users, err := s.ask(ctx, "ACL", "USERS").AsStrSlice(); err != nil || !slices.Equal(users, []string{"default"}) {
 			t.Errorf("The users are %v, with the error %v.", users, err)

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	"stowage.dev/stowage/test/must"
 )
 
 // anySlots are few and close together, so that ranges often touch and overlap.
@@ -34,7 +36,7 @@ func wantSlots(t *rapid.T, slots Slots, list []int) {
 
 func TestSlotsBehaveAsASortedList(t *testing.T) {
 	if os.Getenv("RAPID_SEED") == "" {
-		must(t, flag.Set("rapid.seed", "1"))
+		must.Succeed(t, flag.Set("rapid.seed", "1"))
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		slots, list := anySlots(t, "slots")

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"stowage.dev/stowage/internal/podhttp"
+	"stowage.dev/stowage/internal/kit/podhttp"
 )
 
 // Agent is the operator's end. Addresses are used again, so the handshake proves the VaultService, and the path the pod.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"stowage.dev/stowage/internal/certificate"
+	"stowage.dev/stowage/internal/kit/certificate"
 )
 
 // NewIdentity makes the value of Shared.Identity.

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // The pods share this machine's files, so a folder that is taken away is gone for all of them.
@@ -20,9 +21,11 @@ func TestAnAuditDeviceLosesItsFolder(t *testing.T) {
 	token, file := s.keys().RootToken, filepath.Join(audit, "audit.log")
 	s.keepSecret(token)
 	_, err := s.active().call(token, http.MethodPut, "sys/audit/file", fmt.Sprintf(`{"type": "file", "options": {"file_path": %q}}`, file))
-	s.must(err)
+	must.Succeed(s, err)
 	// A file in its place keeps even root from making it again.
-	takeAway := func(folder string) { s.must(errors.Join(os.RemoveAll(folder), os.WriteFile(folder, nil, 0o600))) }
+	takeAway := func(folder string) {
+		must.Succeed(s, errors.Join(os.RemoveAll(folder), os.WriteFile(folder, nil, 0o600)))
+	}
 	before := s.vault().Status
 
 	s.stage("the roll stops at the first node, and not for the server's own log", func() {
@@ -47,7 +50,7 @@ func TestAnAuditDeviceLosesItsFolder(t *testing.T) {
 			}
 			return nil
 		})
-		s.must(os.Remove(audit))
+		must.Succeed(s, os.Remove(audit))
 		s.awaitReady()
 		s.wantSecret(token)
 	})

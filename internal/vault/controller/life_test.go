@@ -19,9 +19,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/certificate"
+	"stowage.dev/stowage/internal/kit/certificate"
 	"stowage.dev/stowage/internal/vault/contract"
 	"stowage.dev/stowage/internal/vault/manifest"
+	"stowage.dev/stowage/test/must"
 )
 
 type spec = v1alpha1.VaultServiceSpec
@@ -35,7 +36,7 @@ func (s *site) active() *pod { return s.pods[s.vault().Status.Active] }
 func (s *site) keepSecret(token string) {
 	s.Helper()
 	_, err := s.active().call(token, http.MethodPut, "cubbyhole/kept", `{"word": "swordfish"}`)
-	s.must(err)
+	must.Succeed(s, err)
 }
 
 // wantSecret reads through every node, and writes, as reads may come from the cache.
@@ -96,7 +97,7 @@ func TestManagedVault(t *testing.T) {
 			t.Errorf("The status is %+v.", status)
 		}
 		var selected corev1.PodList
-		s.must(s.List(t.Context(), &selected, client.MatchingLabels(find[corev1.Service](s, name+"-active").Spec.Selector)))
+		must.Succeed(s, s.List(t.Context(), &selected, client.MatchingLabels(find[corev1.Service](s, name+"-active").Spec.Selector)))
 		if _, err := s.active().call("", http.MethodGet, "sys/health", ""); err != nil || len(selected.Items) != 1 || selected.Items[0].Name != status.Active {
 			t.Errorf("The active Service has %d pods, and %s answers %v.", len(selected.Items), status.Active, err)
 		}
@@ -108,7 +109,7 @@ func TestManagedVault(t *testing.T) {
 	s.stage("an entry may be as large as etcd allows", func() {
 		third := strings.Repeat("x", 900<<10)
 		_, err := s.active().call(keys.RootToken, http.MethodPut, "cubbyhole/large", `{"a": "`+third+`", "b": "`+third+`", "c": "`+third+`"}`)
-		s.must(err)
+		must.Succeed(s, err)
 	})
 	s.stage("once settled, not even a new operator writes", func() {
 		s.writes, s.agentImage = nil, "stowage:2"
@@ -199,17 +200,17 @@ func TestManagedVault(t *testing.T) {
 
 func wantStrangersRefused(s *site, keys contract.Keys) {
 	var shared contract.Shared
-	s.must(json.Unmarshal(find[corev1.Secret](s, name+"-nodes").Data[contract.SharedFile], &shared))
+	must.Succeed(s, json.Unmarshal(find[corev1.Secret](s, name+"-nodes").Data[contract.SharedFile], &shared))
 	other, err := contract.NewIdentity(time.Now())
-	s.must(err)
+	must.Succeed(s, err)
 	own, ownErr := contract.MutualTLS(shared.Identity)
 	foreign, foreignErr := contract.MutualTLS(other)
-	s.must(errors.Join(ownErr, foreignErr))
+	must.Succeed(s, errors.Join(ownErr, foreignErr))
 	trusting := foreign.Clone()
 	trusting.VerifyConnection = nil
 
 	p := s.pods["vault-0"]
-	s.must(contract.Agent{IP: p.IP, Pod: p.Pod, TLS: own}.Unseal(s.Context(), keys.Unseal))
+	must.Succeed(s, contract.Agent{IP: p.IP, Pod: p.Pod, TLS: own}.Unseal(s.Context(), keys.Unseal))
 	for words, agent := range map[string]contract.Agent{
 		"another pod":     {IP: p.IP, Pod: s.pods["vault-1"].Pod, TLS: own},
 		"does not belong": {IP: p.IP, Pod: p.Pod, TLS: foreign},
@@ -227,16 +228,16 @@ func TestVaultThatTheUserUnseals(t *testing.T) {
 	s.await(v1alpha1.ReasonNotInitialized, "-- vault operator init")
 	s.until(func() error { return s.wantSealed("vault-0", "vault-1") })
 	output, err := s.pods["vault-1"].command("operator", "init", "-key-shares=2", "-key-threshold=2", "-format=json")
-	s.must(err)
+	must.Succeed(s, err)
 	var printed struct {
 		Keys  []string `json:"unseal_keys_hex"`
 		Token string   `json:"root_token"`
 	}
-	s.must(json.Unmarshal([]byte(output), &printed))
+	must.Succeed(s, json.Unmarshal([]byte(output), &printed))
 	unseal := func(pod string) {
 		for _, key := range printed.Keys {
 			_, err := s.pods[pod].call("", http.MethodPut, "sys/unseal", fmt.Sprintf(`{"key": %q}`, key))
-			s.must(err)
+			must.Succeed(s, err)
 		}
 	}
 
@@ -334,7 +335,7 @@ func TestVaultWhoseKeysAreLostWasNeverUnsealed(t *testing.T) {
 	})
 	s.edit(func(v *spec) { v.Unseal.SecretName = "" })
 	s.initializeUnstored()
-	s.must(s.Delete(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "vault-0"}}))
+	must.Succeed(s, s.Delete(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "vault-0"}}))
 	s.refuse = nil
 	s.await(v1alpha1.ReasonKeysMissing, "never been unsealed")
 	if strings.Contains(s.said.String(), "vault is unsealed") {
@@ -349,7 +350,7 @@ func TestTransitSeal(t *testing.T) {
 	token := root.keys().RootToken
 	_, mountErr := root.active().call(token, http.MethodPost, "sys/mounts/transit", `{"type": "transit"}`)
 	_, keyErr := root.active().call(token, http.MethodPost, "transit/keys/seal", `{}`)
-	root.must(errors.Join(mountErr, keyErr))
+	must.Succeed(root, errors.Join(mountErr, keyErr))
 
 	s := addSite(t, spec{Nodes: 1, Unseal: &v1alpha1.VaultUnseal{}, Config: fmt.Sprintf(`
 seal "transit" {
@@ -370,7 +371,7 @@ seal "transit" {
 	s.wantStopped("vault-0")
 	s.wantSecret(keys.RootToken)
 	pod, err := json.Marshal(find[corev1.Pod](s, "vault-0"))
-	if s.must(err); strings.Contains(string(pod)+s.said.String(), token) {
+	if must.Succeed(s, err); strings.Contains(string(pod)+s.said.String(), token) {
 		t.Error("The seal's token is in the pod, or in a log.")
 	}
 }

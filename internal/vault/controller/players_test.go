@@ -24,12 +24,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/certificate"
+	"stowage.dev/stowage/internal/kit/certificate"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/vault/agent"
 	"stowage.dev/stowage/internal/vault/contract"
 	"stowage.dev/stowage/internal/vault/manifest"
 	"stowage.dev/stowage/internal/workload"
+	"stowage.dev/stowage/test/must"
 )
 
 type transcript struct {
@@ -59,15 +60,15 @@ func loopback() string {
 // folder is short enough for the path of a socket.
 func (s *site) folder() string {
 	path, err := os.MkdirTemp(s.root, "vault")
-	s.must(err)
+	must.Succeed(s, err)
 	return path
 }
 
 func (s *site) newBundle(names ...string) certificate.Bundle {
 	authority, err := certificate.RenewAuthority(certificate.Bundle{}, rand.Text(), time.Now())
-	s.must(err)
+	must.Succeed(s, err)
 	bundle, err := certificate.Renew(certificate.Bundle{}, authority, names, time.Hour, time.Now())
-	s.must(err)
+	must.Succeed(s, err)
 	return bundle
 }
 
@@ -93,7 +94,7 @@ func (s *site) newEtcd() *etcdServer {
 func (e *etcdServer) start(s *site) {
 	e.bundle = s.newBundle("etcd")
 	for file, content := range dataOf(e.bundle) {
-		s.must(os.WriteFile(filepath.Join(e.folder, file), content, 0o600))
+		must.Succeed(s, os.WriteFile(filepath.Join(e.folder, file), content, 0o600))
 	}
 	clients, peers := "https://"+e.ip+":2379", "http://"+e.ip+":2380"
 	server := exec.Command(program("etcd-3.7/etcd"), "--data-dir="+e.id, "--listen-client-urls="+clients, "--advertise-client-urls="+clients,
@@ -101,9 +102,9 @@ func (e *etcdServer) start(s *site) {
 		"--client-cert-auth", "--cert-file=tls.crt", "--key-file=tls.key", "--trusted-ca-file=ca.crt", "--enable-grpc-gateway=false",
 		"--max-request-bytes=4194304")
 	server.Dir = e.folder
-	s.must(server.Start())
+	must.Succeed(s, server.Start())
 	e.stop = func() {
-		s.must(server.Process.Kill())
+		must.Succeed(s, server.Process.Kill())
 		_ = server.Wait() // It was killed.
 	}
 }
@@ -116,7 +117,7 @@ func (s *site) playEtcd() {
 	s.putSecret(cluster.Name+"-client", dataOf(s.etcd.bundle))
 	cluster.Status.ObservedGeneration, cluster.Status.ClusterID = cluster.Generation, s.etcd.id
 	report.Report{Reason: v1alpha1.ReasonSatisfied}.SetConditions(&cluster.Status.Conditions, cluster.Generation, time.Now())
-	s.must(s.Status().Update(s.Context(), cluster))
+	must.Succeed(s, s.Status().Update(s.Context(), cluster))
 }
 
 // pod is an agent with its Vault.
@@ -134,7 +135,7 @@ func (s *site) playKubernetes() {
 		return
 	}
 	set.Status.ObservedGeneration = set.Generation
-	s.must(s.Status().Update(s.Context(), set))
+	must.Succeed(s, s.Status().Update(s.Context(), set))
 	healthy := int32(0)
 	for ordinal := range max(int(*set.Spec.Replicas), len(s.pods)) {
 		if s.playPod(set, manifest.NodeName(name, ordinal), ordinal < int(*set.Spec.Replicas)) {
@@ -143,14 +144,14 @@ func (s *site) playKubernetes() {
 	}
 	budget := find[policyv1.PodDisruptionBudget](s, name)
 	budget.Status = policyv1.PodDisruptionBudgetStatus{ObservedGeneration: budget.Generation, DisruptionsAllowed: max(healthy-budget.Spec.MinAvailable.IntVal, 0)}
-	s.must(s.Status().Update(s.Context(), budget))
+	must.Succeed(s, s.Status().Update(s.Context(), budget))
 }
 
 // playPod reports whether the pod is Ready. It has no node, so the API server deletes it at once.
 func (s *site) playPod(set *appsv1.StatefulSet, name string, wanted bool) bool {
 	object := find[corev1.Pod](s, name)
 	if object != nil && !wanted {
-		s.must(s.Delete(s.Context(), object))
+		must.Succeed(s, s.Delete(s.Context(), object))
 		object = nil
 	}
 	if old := s.pods[name]; object == nil && old != nil {
@@ -164,7 +165,7 @@ func (s *site) playPod(set *appsv1.StatefulSet, name string, wanted bool) bool {
 	if object == nil {
 		object = &corev1.Pod{ObjectMeta: *set.Spec.Template.ObjectMeta.DeepCopy(), Spec: *set.Spec.Template.Spec.DeepCopy()}
 		object.Name, object.OwnerReferences = name, []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))}
-		s.must(s.Create(s.Context(), object))
+		must.Succeed(s, s.Create(s.Context(), object))
 		ip := loopback()
 		s.pods[name] = &pod{Options: agent.Options{
 			Program: program("vault"), SharedDir: s.folder(), RunDir: s.folder(), Pod: string(object.UID), IP: ip, Bind: ip, ActiveHost: ip,
@@ -173,8 +174,8 @@ func (s *site) playPod(set *appsv1.StatefulSet, name string, wanted bool) bool {
 	}
 	p := s.pods[name]
 	mounted := filepath.Join(p.SharedDir, contract.SharedFile)
-	s.must(os.WriteFile(mounted+".new", find[corev1.Secret](s, set.Spec.ServiceName).Data[contract.SharedFile], 0o600))
-	s.must(os.Rename(mounted+".new", mounted))
+	must.Succeed(s, os.WriteFile(mounted+".new", find[corev1.Secret](s, set.Spec.ServiceName).Data[contract.SharedFile], 0o600))
+	must.Succeed(s, os.Rename(mounted+".new", mounted))
 	p.keepRunning()
 
 	_, err := p.callWithin(time.Second, "", http.MethodGet, "sys/health?standbyok=true", "")
@@ -183,7 +184,7 @@ func (s *site) playPod(set *appsv1.StatefulSet, name string, wanted bool) bool {
 		Phase: corev1.PodRunning, PodIP: p.IP, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: ready, LastTransitionTime: metav1.Now()}},
 		ContainerStatuses: []corev1.ContainerStatus{{Name: workload.ServerContainer, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}},
 	}
-	s.must(s.Status().Update(s.Context(), object))
+	must.Succeed(s, s.Status().Update(s.Context(), object))
 	return err == nil
 }
 

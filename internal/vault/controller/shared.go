@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/certificate"
 	etcd "stowage.dev/stowage/internal/etcd/manifest"
+	"stowage.dev/stowage/internal/kit/certificate"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/vault/config"
 	"stowage.dev/stowage/internal/vault/contract"

@@ -21,6 +21,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/workload"
+	"stowage.dev/stowage/test/must"
 )
 
 const name = "vault"
@@ -53,7 +54,7 @@ func newSite(t *testing.T, spec v1alpha1.VaultServiceSpec) *site {
 func addSite(t *testing.T, spec v1alpha1.VaultServiceSpec) *site {
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
 	s := &site{T: t, pods: map[string]*pod{}, agentImage: "stowage:1"}
-	s.must(admin.Create(t.Context(), namespace))
+	must.Succeed(s, admin.Create(t.Context(), namespace))
 	s.namespace, s.Client = namespace.Name, client.NewNamespacedClient(admin, namespace.Name)
 	s.etcd = s.newEtcd()
 	s.root = s.folder()
@@ -62,20 +63,13 @@ func addSite(t *testing.T, spec v1alpha1.VaultServiceSpec) *site {
 			p.stop()
 		}
 		s.etcd.stop()
-		s.must(os.RemoveAll(s.root))
+		must.Succeed(s, os.RemoveAll(s.root))
 		if lines := strings.Split(s.said.String(), "\n"); t.Failed() {
 			t.Log(strings.Join(lines[max(len(lines)-150, 0):], "\n"))
 		}
 	})
-	s.must(s.Create(t.Context(), &v1alpha1.VaultService{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}))
+	must.Succeed(s, s.Create(t.Context(), &v1alpha1.VaultService{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}))
 	return s
-}
-
-func (s *site) must(err error) {
-	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
 }
 
 // stage is a part of a test that builds on those before it.
@@ -97,7 +91,7 @@ func find[T any, P objectPointer[T]](s *site, name string) P {
 	s.Helper()
 	object := P(new(T))
 	if err := s.Get(s.Context(), client.ObjectKey{Name: name}, object); err != nil {
-		s.must(client.IgnoreNotFound(err))
+		must.Succeed(s, client.IgnoreNotFound(err))
 		return nil
 	}
 	return object
@@ -109,16 +103,16 @@ func (s *site) edit(change func(*v1alpha1.VaultServiceSpec)) {
 	s.Helper()
 	vault := s.vault()
 	change(&vault.Spec)
-	s.must(s.Update(s.Context(), vault))
+	must.Succeed(s, s.Update(s.Context(), vault))
 }
 
 func (s *site) putSecret(name string, data map[string][]byte) {
 	s.Helper()
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: data}
 	if find[corev1.Secret](s, name) == nil {
-		s.must(s.Create(s.Context(), secret))
+		must.Succeed(s, s.Create(s.Context(), secret))
 	} else {
-		s.must(s.Update(s.Context(), secret))
+		must.Succeed(s, s.Update(s.Context(), secret))
 	}
 }
 
@@ -185,14 +179,10 @@ func (s *site) watched() client.Client {
 // until makes passes until a check passes.
 func (s *site) until(check func() error) {
 	s.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(150 * time.Millisecond) {
+	must.Eventually(s, func() error {
 		s.pass()
-		if err := check(); err == nil {
-			return
-		} else if time.Now().After(deadline) {
-			s.Fatal(err)
-		}
-	}
+		return check()
+	})
 }
 
 func (s *site) await(reason string, words ...string) {

@@ -15,17 +15,18 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/vault/manifest"
 	"stowage.dev/stowage/internal/workload"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestACacheThatGoesBackDoesNotTakeEtcdWithIt(t *testing.T) {
 	t.Parallel()
 	s := &site{T: t}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
-	s.must(admin.Create(t.Context(), namespace))
+	must.Succeed(s, admin.Create(t.Context(), namespace))
 	s.Client = client.NewNamespacedClient(admin, namespace.Name)
 	old := &v1alpha1.VaultService{ObjectMeta: metav1.ObjectMeta{Name: name}}
 	old.Spec.Etcd.Storage = &v1alpha1.Storage{Size: new(resource.MustParse("1Gi")), WhenDeleted: v1alpha1.RetentionDelete}
-	s.must(s.Create(t.Context(), old))
+	must.Succeed(s, s.Create(t.Context(), old))
 	s.edit(func(spec *v1alpha1.VaultServiceSpec) { spec.Etcd.Storage.WhenDeleted = v1alpha1.RetentionRetain })
 
 	rewound := interceptor.NewClient(admin, interceptor.Funcs{
@@ -40,7 +41,7 @@ func TestACacheThatGoesBackDoesNotTakeEtcdWithIt(t *testing.T) {
 	for _, cached := range []client.Client{admin, rewound} {
 		reconciler := &Reconciler{Operator: workload.Operator{Client: cached, Owned: uncached{}, Live: admin, Events: &events.FakeRecorder{}, AgentImage: "stowage:1"}}
 		_, err := reconciler.Reconcile(t.Context(), ctrl.Request{NamespacedName: client.ObjectKeyFromObject(old)})
-		s.must(err)
+		must.Succeed(s, err)
 		if got := find[v1alpha1.EtcdCluster](s, manifest.EtcdName(name)).Spec.Storage.WhenDeleted; got != v1alpha1.RetentionRetain {
 			t.Fatalf("The EtcdCluster has whenDeleted: %s, which the user has taken back.", got)
 		}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"stowage.dev/stowage/internal/certificate"
+	"stowage.dev/stowage/internal/kit/certificate"
 )
 
 // CheckListener makes sure that Vault can serve with a user's certificate.

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/pick"
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/vault/manifest"
 	"stowage.dev/stowage/internal/workload"

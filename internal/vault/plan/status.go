@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/pick"
+	"stowage.dev/stowage/internal/kit/pick"
 )
 
 func (w World) status() (v1alpha1.VaultNodes, v1alpha1.VaultSummary) {

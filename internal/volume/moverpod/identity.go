@@ -8,8 +8,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/mover"
-	"stowage.dev/stowage/internal/pick"
 )
 
 // Only the files tell who wrote them: an image may name its own user, or start as root and become another.

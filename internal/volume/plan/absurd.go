@@ -7,11 +7,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/untrusted"
+	"stowage.dev/stowage/internal/kit/untrusted"
 )
 
 // absurdSize finds a size that Kubernetes has stored, but that would take seconds for each comparison.
-func (w PolicyWorld) absurdSize() *Report {
+func (w PolicyState) absurdSize() *Report {
 	var faults []*Report
 	check := func(kind string, claim *corev1.PersistentVolumeClaim) {
 		for _, sizes := range []corev1.ResourceList{claim.Spec.Resources.Requests, claim.Status.Capacity, claim.Status.AllocatedResources} {

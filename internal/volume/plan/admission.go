@@ -27,7 +27,7 @@ type Selector struct {
 }
 
 // Selectors lists what must not find the objects that a move makes for itself.
-func Selectors(world ChangeWorld, services []corev1.Service, budgets []policyv1.PodDisruptionBudget) []Selector {
+func Selectors(world ChangeState, services []corev1.Service, budgets []policyv1.PodDisruptionBudget) []Selector {
 	var all []Selector
 	add := func(of string, written *metav1.LabelSelector) {
 		if selector, err := metav1.LabelSelectorAsSelector(written); err == nil {
@@ -70,7 +70,7 @@ func CheckMoverMetadata(settings v1alpha1.Mover, mover *corev1.Pod, selectors []
 }
 
 // SpareLabels are those of the workload that an object lacks.
-func SpareLabels(world ChangeWorld, object metav1.Object) map[string]string {
+func SpareLabels(world ChangeState, object metav1.Object) map[string]string {
 	spare := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(world.Move.Claims)) {
 		maps.Copy(spare, world.Move.Claims[name].Labels)

@@ -72,7 +72,7 @@ func TestAKeptVolumeExpiresByItsOwnAllow(t *testing.T) {
 
 func TestPreviewGoesBeyondAVolumesOwnAllow(t *testing.T) {
 	c := newCluster(t, onePod, mayShrink, toOffline, heldTo("data", "Online"))
-	preview := previewed(t, plan.PreviewWorld{PolicyWorld: c.policyWorld()})
+	preview := previewed(t, plan.PreviewState{PolicyState: c.policyState()})
 	if steps, blockers := describePreview(preview); steps != "1 Move data-db-0" || blockers != "MoveNotAllowed" || preview.NeedsAllow != "Move" {
 		t.Errorf("foresees %q, blocked by %q, under %q", steps, blockers, preview.NeedsAllow)
 	}

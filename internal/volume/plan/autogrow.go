@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/untrusted"
+	"stowage.dev/stowage/internal/kit/untrusted"
 )
 
 // What a growth is taken to need at least, from the statistics that call for it until the filesystem has the space.

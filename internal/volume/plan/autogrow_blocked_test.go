@@ -138,9 +138,9 @@ func TestThePreviewForeseesABlockedAutoGrow(t *testing.T) {
 		"it needs none":        {given{gap}, "", ""},
 		"beside a growth":      {given{onePod, gap, overrideSize("2Gi"), grows}, "1 InPlace data-db-0", blocked},
 	} {
-		world := newCluster(t, c.given...).policyWorld()
+		world := newCluster(t, c.given...).policyState()
 		world.Usage = nil
-		if steps, blockers := describePreview(previewed(t, plan.PreviewWorld{PolicyWorld: world})); steps != c.steps || blockers != c.blockers {
+		if steps, blockers := describePreview(previewed(t, plan.PreviewState{PolicyState: world})); steps != c.steps || blockers != c.blockers {
 			t.Errorf("%s: got %q and %q", name, steps, blockers)
 		}
 	}

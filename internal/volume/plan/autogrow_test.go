@@ -10,6 +10,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/must"
 )
 
 const (
@@ -248,7 +249,7 @@ func TestTargetStaysBehindWithItsKindOfVolume(t *testing.T) {
 	s.require(!grownTo("3Gi", lazy), "the target follows to another class")
 	s.rollBack(s.kept()[0])
 	s.require(!grownTo("3Gi", lazy), "the target follows a rollback")
-	s.require(plan.ForPolicy(s.policyWorld()).Report.Reason == v1alpha1.ReasonRolledBack, "the move is redone")
+	s.require(plan.ForPolicy(s.policyState()).Report.Reason == v1alpha1.ReasonRolledBack, "the move is redone")
 }
 
 func TestGrowthThatBringsNothingIsNotRepeated(t *testing.T) {
@@ -318,7 +319,7 @@ func TestNewClaimStartsAsLargeAsItsSiblings(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cluster := newCluster(t, c.given...)
 			volumes, err := plan.Declared(cluster.policy, cluster.db().StatefulSet)
-			must(err)
+			must.Do(err)
 			if got := volumes[0].StartingSize(sortedValues(cluster.db().Claims)); got.String() != c.want {
 				t.Errorf("starts at %s, want %s", &got, c.want)
 			}

@@ -49,7 +49,7 @@ func TestAutoGrowUnderAQuotaWithScopes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			cluster := newCluster(t, c.given...).then(autoGrow("9Gi", step("2Gi")), uses(1000))
-			world := cluster.policyWorld()
+			world := cluster.policyState()
 			world.Bounds.Quotas = []corev1.ResourceQuota{{Spec: c.quota, Status: corev1.ResourceQuotaStatus{
 				Hard: corev1.ResourceList{corev1.ResourceRequestsStorage: resource.MustParse("1500Mi")},
 			}}}

@@ -16,7 +16,8 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
+	"stowage.dev/stowage/test/must"
 )
 
 // The storage classes of every test cluster.
@@ -199,8 +200,8 @@ func (c *cluster) setVolume(set *plan.Set, volume, class string) {
 func resize(volume, size string) edit {
 	return func(c *cluster) {
 		for _, set := range c.sets {
-			templates, _, err := wish.Templates(set.DeepCopy())
-			must(err)
+			templates, _, err := pending.Templates(set.DeepCopy())
+			must.Do(err)
 			for i := range templates {
 				if templates[i].Name == volume {
 					templates[i].Spec.Resources.Requests = sized(size)
@@ -208,16 +209,10 @@ func resize(volume, size string) edit {
 			}
 			updated := set.DeepCopy()
 			updated.Spec.VolumeClaimTemplates = templates
-			_, err = wish.Record(set.StatefulSet, updated)
-			must(err)
+			_, err = pending.Record(set.StatefulSet, updated)
+			must.Do(err)
 			set.StatefulSet = updated
 		}
-	}
-}
-
-func must(err error) {
-	if err != nil {
-		panic(err)
 	}
 }
 

@@ -16,11 +16,11 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/eviction"
-	"stowage.dev/stowage/internal/pick"
+	"stowage.dev/stowage/internal/kit/pick"
 )
 
-// ChangeWorld is all that a change's next step depends on.
-type ChangeWorld struct {
+// ChangeState is all that a change's next step depends on.
+type ChangeState struct {
 	Now    time.Time
 	Change *v1alpha1.VolumeChange
 	// Policy is the change's owner. It is nil if that is gone.
@@ -41,7 +41,7 @@ type ChangeWorld struct {
 	// Comeback is what the pod's return depends on. It is needed only while ReadsComeback holds.
 	Comeback eviction.State
 	// Move is what a change with moves needs besides.
-	Move MoveWorld
+	Move MoveState
 	// Answer is the API server's to a Probe, or to a write that it refused, made on this observation.
 	Answer *Answer
 }
@@ -151,8 +151,8 @@ func ReadsEvents(change *v1alpha1.VolumeChange, claim *corev1.PersistentVolumeCl
 }
 
 // ForChange returns a change's next step.
-func ForChange(world ChangeWorld) Action {
-	c := &changing{ChangeWorld: world}
+func ForChange(world ChangeState) Action {
+	c := &changing{ChangeState: world}
 	if len(world.Change.Spec.Moves) > 0 {
 		return movingOf(c).next()
 	}
@@ -174,7 +174,7 @@ func (c *changing) grow() Action {
 
 // changing is a change matched with its pod and claims.
 type changing struct {
-	ChangeWorld
+	ChangeState
 	ordinal int
 	pod     *corev1.Pod
 	// needs are those of all the pod's claims, towards what is declared now.

@@ -31,7 +31,7 @@ func runChangeCases(t *testing.T, cases map[string]changeCase) {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, test.given...)
 			c.guardInputs = true
-			next := guarded(c, c.changeWorld(&c.db().Changes[0]), plan.ForChange)
+			next := guarded(c, c.changeState(&c.db().Changes[0]), plan.ForChange)
 			message := plan.ReportOf(next.Status.Conditions).Message
 			if got := describeAction(next); got != test.want || !strings.Contains(message, test.says) {
 				t.Errorf("got %s: %q\nwant %s: %q\n%s", got, message, test.want, test.says, c)
@@ -273,9 +273,9 @@ func TestAChangeIsCarriedOutOnlyAsFarAsItsPolicyAsks(t *testing.T) {
 
 func TestAChangeEndsWhenItsPolicyOrSetIsGone(t *testing.T) {
 	c := newCluster(t, heldAsked)
-	noPolicy, noSet := c.changeWorld(c.change(first)), c.changeWorld(c.change(first))
+	noPolicy, noSet := c.changeState(c.change(first)), c.changeState(c.change(first))
 	noPolicy.Policy, noSet.Set = nil, nil
-	for says, world := range map[string]plan.ChangeWorld{"policy is gone": noPolicy, "StatefulSet is gone": noSet} {
+	for says, world := range map[string]plan.ChangeState{"policy is gone": noPolicy, "StatefulSet is gone": noSet} {
 		next := plan.ForChange(world)
 		if got := describeAction(next); got != cancelled {
 			t.Errorf("its %s: got %s", says, got)
@@ -321,7 +321,7 @@ func TestWaitsThatNoEventEndsAreRechecked(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, test.given...)
-			if next := plan.ForChange(c.changeWorld(c.change(first))); next.Verb != plan.Wait || next.RecheckAfter != test.want {
+			if next := plan.ForChange(c.changeState(c.change(first))); next.Verb != plan.Wait || next.RecheckAfter != test.want {
 				t.Errorf("got %s and a recheck after %s, want a Wait of %s", describeAction(next), next.RecheckAfter, test.want)
 			}
 		})

@@ -75,7 +75,7 @@ func TestAPodThatCouldNotComeBackInTimeKeepsRunning(t *testing.T) {
 			pod := s.pods["db-0"]
 			c.happens(s)
 			s.settle(s.everyone)
-			expectReport(t, plan.ForPolicy(s.policyWorld()).Report, c.reason, c.says)
+			expectReport(t, plan.ForPolicy(s.policyState()).Report, c.reason, c.says)
 			s.require(s.pods["db-0"] == pod && ready(pod), "the pod was stopped")
 		})
 	}
@@ -88,7 +88,7 @@ func TestAFillThatWouldTakeTooLongLeavesItsPodRunning(t *testing.T) {
 	s.progress.FinalMillis = 1500e3
 	s.upgradeIfPrepared()
 	s.settle(s.everyone)
-	expectReport(t, plan.ForPolicy(s.policyWorld()).Report, "DowntimeTooLong", "25m3s")
+	expectReport(t, plan.ForPolicy(s.policyState()).Report, "DowntimeTooLong", "25m3s")
 	s.require(s.pods["db-0"] == pod && ready(pod), "the pod was stopped")
 	s.progress.FinalMillis = 1
 	s.recover()
@@ -102,7 +102,7 @@ func TestAMoveGoesOnOnceItsPodWritesLess(t *testing.T) {
 
 	s.progress.FinalMillis = 7000
 	s.untilStep(v1alpha1.StepFinishing)
-	expectReport(t, plan.ForPolicy(s.policyWorld()).Report, progressing, "about 10s")
+	expectReport(t, plan.ForPolicy(s.policyState()).Report, progressing, "about 10s")
 	s.untilStep(v1alpha1.StepSucceeded)
 	s.require(shown == 1503 && s.changes[firstMove].Status.Copy.DowntimeSeconds == 10, "the status showed %d seconds", shown)
 }
@@ -224,6 +224,6 @@ func TestAPodThatIsHeldForADeletedClaimIsInTheStatus(t *testing.T) {
 		s.doomedByMistake, s.policy.Spec.Allow = true, v1alpha1.AllowOnline
 		s.settle(s.everyone)
 		s.require(plan.HeldBy(s.pods["db-0"]) != "", "the pod was released")
-		expectReport(t, plan.ForPolicy(s.policyWorld()).Report, "ClaimDeleted", says)
+		expectReport(t, plan.ForPolicy(s.policyState()).Report, "ClaimDeleted", says)
 	}
 }

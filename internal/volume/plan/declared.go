@@ -15,7 +15,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/drivers"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
 // Volume is what is declared for the claims of one template.
@@ -32,12 +32,12 @@ type Volume struct {
 
 // Declared lays a policy's overrides over the templates that the set's owner asked for.
 func Declared(policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) ([]Volume, error) {
-	templates, _, err := wish.Templates(set)
+	templates, _, err := pending.Templates(set)
 	if err != nil {
 		return nil, err
 	}
 	var volumes []Volume
-	former := wish.FormerClassesOf(set)
+	former := pending.FormerClassesOf(set)
 	for _, template := range templates {
 		override := Override(policy, template.Name)
 		volume := Volume{

@@ -12,8 +12,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/pick"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/kit/pick"
+	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
 // A template with no class asks for no move, or each change of the cluster's default would start them all. Only its owner's
@@ -45,8 +45,8 @@ func (s Set) ClassesOf(volume string) []string {
 }
 
 // FormerClassesAfter is a stored set's record of former classes once some edits are made.
-func FormerClassesAfter(set Set, classes Classes, edits []wish.Edit) wish.FormerClasses {
-	former := wish.FormerClassesOf(set.StatefulSet)
+func FormerClassesAfter(set Set, classes Classes, edits []pending.Edit) pending.FormerClasses {
+	former := pending.FormerClassesOf(set.StatefulSet)
 	for _, edit := range edits {
 		name, named, names := edit.After.Name, ClassOf(&edit.Before) != nil, ClassOf(&edit.After) != nil
 		switch has := set.ClassesOf(name); {
@@ -62,18 +62,18 @@ func FormerClassesAfter(set Set, classes Classes, edits []wish.Edit) wish.Former
 // FormerClassesEdit gives a set a shorter record.
 type FormerClassesEdit struct {
 	Set    *appsv1.StatefulSet
-	Former wish.FormerClasses
+	Former pending.FormerClasses
 }
 
 // forgetFormerClasses ends a return once it is done, so that later claims get whatever the default is by then.
 func (r *rollout) forgetFormerClasses(work *setWork) {
 	set := work.set
-	former := wish.FormerClassesOf(set.StatefulSet)
+	former := pending.FormerClassesOf(set.StatefulSet)
 	if len(former) == 0 || !r.mayStart(work) || slices.ContainsFunc(work.pods, func(pod *podWork) bool { return pod.change != nil }) {
 		return
 	}
-	templates, _, _ := wish.Templates(set.StatefulSet) // An error is an obstacle.
-	left := wish.FormerClasses{}
+	templates, _, _ := pending.Templates(set.StatefulSet) // An error is an obstacle.
+	left := pending.FormerClasses{}
 	for _, template := range templates {
 		class, recorded := former[template.Name]
 		returning := Override(r.Policy, template.Name).StorageClassName == nil &&

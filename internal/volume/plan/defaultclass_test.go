@@ -10,7 +10,8 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
+	"stowage.dev/stowage/test/must"
 )
 
 const isDefault = "storageclass.kubernetes.io/is-default-class"
@@ -56,8 +57,8 @@ func naming(class *string) edit {
 		sent := set.DeepCopy()
 		template := &sent.Spec.VolumeClaimTemplates[0].Spec
 		template.StorageClassName, template.Resources.Requests = class, sized("1Gi")
-		edits, err := wish.Record(set.StatefulSet, sent)
-		must(err)
+		edits, err := pending.Record(set.StatefulSet, sent)
+		must.Do(err)
 		plan.FormerClassesAfter(*set, c.planClasses(), edits).WriteTo(sent)
 		set.StatefulSet = sent
 	}
@@ -68,7 +69,7 @@ func TestClaimsOfATemplateThatNamesNoClass(t *testing.T) {
 	stores := func(class *string) edit {
 		return editSet(func(s *plan.Set) { s.Spec.VolumeClaimTemplates[0].Spec.StorageClassName = class })
 	}
-	recreated := editSet(func(s *plan.Set) { must(wish.Fulfil(s.StatefulSet)) })
+	recreated := editSet(func(s *plan.Set) { must.Do(pending.Fulfil(s.StatefulSet)) })
 	moved := all(naming(new(fast)), claimsHave(fast))
 	for name, c := range map[string]struct {
 		given         given

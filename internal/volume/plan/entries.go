@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
 // entryFault is bad input in one entry of spec.volumes. It holds up only what that entry concerns, and never autoGrow.
@@ -26,10 +26,10 @@ type entries struct {
 	faults    []entryFault
 }
 
-func (w PolicyWorld) checkEntries() entries {
+func (w PolicyState) checkEntries() entries {
 	e := entries{policy: w.Policy, templates: map[string]bool{}}
 	for _, set := range w.Sets {
-		added, _ := wish.Reshape(set.StatefulSet)
+		added, _ := pending.Reshape(set.StatefulSet)
 		for _, template := range slices.Concat(set.Spec.VolumeClaimTemplates, added) {
 			e.templates[template.Name] = true
 		}

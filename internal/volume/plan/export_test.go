@@ -1,6 +1,6 @@
 package plan
 
 // PreviewByWholeDecisions never skips ahead.
-func PreviewByWholeDecisions(world PreviewWorld) Preview {
+func PreviewByWholeDecisions(world PreviewState) Preview {
 	return rehearse(world).run(func(*rehearsal, *rollout) {})
 }

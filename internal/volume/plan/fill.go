@@ -13,8 +13,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/pick"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/kit/pick"
+	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
 // fills are the volumes of one pod that have yet to be filled from others.
@@ -228,7 +228,7 @@ func (a assessor) shapeFill(move *v1alpha1.ClaimMove, volume v1alpha1.Volume, cl
 	}
 	move.Size = ptr.Deref(volume.Size, sum)
 	var wished *string
-	added, _ := wish.Reshape(a.set.StatefulSet)
+	added, _ := pending.Reshape(a.set.StatefulSet)
 	for _, template := range slices.Concat(added, a.set.Spec.VolumeClaimTemplates) {
 		if template.Name == volume.Name {
 			wished = ClassOf(&template)

@@ -11,7 +11,8 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
+	"stowage.dev/stowage/test/must"
 )
 
 func filledFrom(sources ...v1alpha1.Source) edit {
@@ -49,8 +50,8 @@ func templateWished(volume, class string) edit {
 	return editSet(func(set *plan.Set) {
 		updated := plan.Set{StatefulSet: set.DeepCopy()}
 		withTemplate(&updated, volume, class)
-		_, err := wish.Record(set.StatefulSet, updated.StatefulSet)
-		must(err)
+		_, err := pending.Record(set.StatefulSet, updated.StatefulSet)
+		must.Do(err)
 		set.StatefulSet = updated.StatefulSet
 	})
 }

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
 // Only the webhook lets an owner edit a set that stores other claim templates than the owner sends. So a set that loses
@@ -17,12 +17,12 @@ import (
 
 // HasStaleTemplates reports whether Kubernetes alone would refuse the last manifest of a set's owner.
 func HasStaleTemplates(set *appsv1.StatefulSet) bool {
-	_, pending, _ := wish.Templates(set) // An unreadable wish is never carried out.
+	_, pending, _ := pending.Templates(set) // An unreadable wish is never carried out.
 	return pending
 }
 
 // AsksMore reports whether a recorded update does more than repeat or withdraw the stored wish. Only that takes a policy.
-func AsksMore(stored, recorded *appsv1.StatefulSet, edits []wish.Edit) bool {
+func AsksMore(stored, recorded *appsv1.StatefulSet, edits []pending.Edit) bool {
 	reshapesAnew := reshaping(recorded) && !sets.New(reshaped(recorded)...).Equal(sets.New(reshaped(stored)...))
 	return reshapesAnew || (len(edits) > 0 && HasStaleTemplates(recorded))
 }

@@ -9,7 +9,8 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
+	"stowage.dev/stowage/test/must"
 )
 
 // The model checks these at every step of every test. They use none of the engine's own reckoning.
@@ -32,8 +33,8 @@ func (c *cluster) declared(set *plan.Set, volume string) resource.Quantity {
 			return *overridden.Size
 		}
 	}
-	templates, _, err := wish.Templates(set.StatefulSet)
-	must(err)
+	templates, _, err := pending.Templates(set.StatefulSet)
+	must.Do(err)
 	return *request(&templates[slices.IndexFunc(templates, func(t corev1.PersistentVolumeClaim) bool { return t.Name == volume })])
 }
 

@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/pick"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/kit/pick"
+	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
 // EditVolumes lists the volumes whose claims CheckEdit and CheckStart read.
@@ -59,7 +59,7 @@ type gap struct {
 
 func (r relayout) check() error {
 	r.to = r.from
-	if r.to.StatefulSet = r.from.DeepCopy(); wish.Fulfil(r.to.StatefulSet) != nil {
+	if r.to.StatefulSet = r.from.DeepCopy(); pending.Fulfil(r.to.StatefulSet) != nil {
 		return nil //nolint:nilerr // Such a wish is never carried out, and the rehearsal says why.
 	}
 	moved := remounts(&r.from.Spec.Template.Spec, &r.to.Spec.Template.Spec)

@@ -11,8 +11,9 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
 	"stowage.dev/stowage/test/argocd"
+	"stowage.dev/stowage/test/must"
 )
 
 // layOut gives a set mounts such as "data:/srv" or "data:/srv:subPath". A volume is a template, unless its name is that
@@ -50,8 +51,8 @@ func editedTo(mounts ...string) edit {
 	return editSet(func(set *plan.Set) {
 		updated := set.DeepCopy()
 		layOut(updated, mounts...)
-		_, err := wish.Record(set.StatefulSet, updated)
-		must(err)
+		_, err := pending.Record(set.StatefulSet, updated)
+		must.Do(err)
 		set.StatefulSet = updated
 	})
 }
@@ -61,7 +62,7 @@ func remadeWith(mounts ...string) edit {
 	return all(podGone("db-0"), editSet(func(set *plan.Set) { layOut(set.StatefulSet, mounts...) }))
 }
 
-func recreated(c *cluster) { must(wish.Fulfil(c.db().StatefulSet)) }
+func recreated(c *cluster) { must.Do(pending.Fulfil(c.db().StatefulSet)) }
 
 func withVolume(volume v1alpha1.Volume) edit {
 	return editPolicy(func(p *v1alpha1.VolumePolicySpec) { p.Volumes = append(slices.Clone(p.Volumes), volume) })
@@ -84,7 +85,7 @@ func fillDone(claim string) edit {
 // annotationsMade carries out what the policy has to note on claims.
 func annotationsMade(c *cluster) {
 	for range 5 {
-		for _, edit := range plan.ForPolicy(c.policyWorld()).Annotate {
+		for _, edit := range plan.ForPolicy(c.policyState()).Annotate {
 			c.claim(edit.Claim.Name).Annotations = edit.Annotations
 		}
 	}
@@ -297,11 +298,11 @@ func TestArgoCDPrunesNeitherEndOfAFill(t *testing.T) {
 	const options = "argocd.argoproj.io/sync-options"
 	c := newCluster(t, merge, planned, placeholder("2Gi", online), copied(v1alpha1.CopyStatus{CaughtUp: true}), claimGone("data-db-1", "data-db-2"),
 		track, annotated("data-db-0", options, "Delete=false"))
-	expectReport(t, *plan.ForPolicy(c.policyWorld()).Prepared, progressing, "Do not upgrade")
+	expectReport(t, *plan.ForPolicy(c.policyState()).Prepared, progressing, "Do not upgrade")
 
 	c.then(annotationsMade)
 
-	expectReport(t, *plan.ForPolicy(c.policyWorld()).Prepared, "Prepared", "safe")
+	expectReport(t, *plan.ForPolicy(c.policyState()).Prepared, "Prepared", "safe")
 	for _, claim := range c.db().Claims {
 		if pruned := argocd.Pruned(nil, []corev1.PersistentVolumeClaim{*claim}); len(pruned) > 0 {
 			t.Errorf("Argo CD would prune %v", pruned)

@@ -13,8 +13,8 @@ import (
 	"stowage.dev/stowage/internal/volume/moverpod"
 )
 
-// MoveWorld is what a change with moves depends on besides. It is read whether or not the policy and the set exist.
-type MoveWorld struct {
+// MoveState is what a change with moves depends on besides. It is read whether or not the policy and the set exist.
+type MoveState struct {
 	// Pod is the one that has the name of the change's pod.
 	Pod *corev1.Pod
 	// Claims are those of MoveClaimNames that exist.

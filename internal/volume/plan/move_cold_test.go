@@ -72,7 +72,7 @@ func TestWhenACopyIsCold(t *testing.T) {
 			})
 
 			s.require(len(movers) == c.movers, "there were %d movers", len(movers))
-			report := plan.ForPolicy(s.policyWorld()).Report
+			report := plan.ForPolicy(s.policyState()).Report
 			if c.reason == "" {
 				s.require(report.Reason == satisfied && strings.Contains(why, c.says) && (why == "") == (c.says == ""), "it was cold because %q", why)
 				s.checkTidy()

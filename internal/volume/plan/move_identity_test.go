@@ -131,6 +131,6 @@ func TestAColdCopyThatIsDeniedStopsItsPodOnlyOnce(t *testing.T) {
 	pod := s.pods["db-0"].UID
 	s.now = s.now.AddDate(0, 0, 2)
 	s.settle(s.everyone)
-	expectReport(t, plan.ForPolicy(s.policyWorld()).Report, "CopyFailed", "To try again, edit the policy")
+	expectReport(t, plan.ForPolicy(s.policyState()).Report, "CopyFailed", "To try again, edit the policy")
 	s.require(s.pods["db-0"].UID == pod, "the pod was stopped again")
 }

@@ -12,7 +12,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/mover"
 	"stowage.dev/stowage/internal/volume/moverpod"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
 // A claim binds to any Available volume that suits it before one is provisioned, and a provisioner may hand out a
@@ -33,8 +33,8 @@ func (m *moving) selectorFor(t transfer) *metav1.LabelSelector {
 	if sameClass && byHand && !madeForFill(source) {
 		selector = source.Spec.Selector
 	}
-	templates, _, _ := wish.Templates(m.Set.StatefulSet) // The change is cancelled on an error.
-	added, _ := wish.Reshape(m.Set.StatefulSet)
+	templates, _, _ := pending.Templates(m.Set.StatefulSet) // The change is cancelled on an error.
+	added, _ := pending.Reshape(m.Set.StatefulSet)
 	for _, template := range slices.Concat(templates, added) {
 		if template.Name == t.Volume && (sameClass || byHand) {
 			selector = cmp.Or(template.Spec.Selector, selector)

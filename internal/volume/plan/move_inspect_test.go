@@ -22,7 +22,7 @@ func TestAVolumeThatHoldsDataIsHandedBackAndNotBoundAgain(t *testing.T) {
 			pod := s.pods["db-0"].UID
 			s.leaveSpare(class, map[string]int{"ledger": 1})
 			s.settle(s.everyone)
-			expectReport(t, plan.ForPolicy(s.policyWorld()).Report, "DestinationNotEmpty", `pv-spare, which may be somebody else's: it has "ledger". It is handed back`)
+			expectReport(t, plan.ForPolicy(s.policyState()).Report, "DestinationNotEmpty", `pv-spare, which may be somebody else's: it has "ledger". It is handed back`)
 
 			writes := s.writes
 			s.now = s.now.AddDate(0, 0, 2)
@@ -70,7 +70,7 @@ func TestAProvisionedVolumeThatHoldsDataIsRetained(t *testing.T) {
 	s.disks[used]["ledger"] = 1
 	s.settle(s.everyone)
 
-	expectReport(t, plan.ForPolicy(s.policyWorld()).Report, "DestinationNotEmpty", used)
+	expectReport(t, plan.ForPolicy(s.policyState()).Report, "DestinationNotEmpty", used)
 	s.require(s.disks[used]["ledger"] == 1 && len(s.volumes) == 4 && len(s.claims) == 2, "the volume is gone, or the empty one is left")
 }
 
@@ -111,7 +111,7 @@ func TestAVolumeThatNobodyHasSeenIsRetainedIfItsClassSaysSo(t *testing.T) {
 	s.now = s.now.AddDate(0, 0, 2)
 	s.settle(s.everyone)
 
-	expectReport(t, plan.ForPolicy(s.policyWorld()).Report, "CopyFailed", unseen.Name+" was not seen to be empty, and is retained. To try again")
+	expectReport(t, plan.ForPolicy(s.policyState()).Report, "CopyFailed", unseen.Name+" was not seen to be empty, and is retained. To try again")
 	s.require(s.volumes[unseen.Name] != nil && len(s.changes) == 1, "it is gone, or another was made")
 }
 

@@ -95,9 +95,9 @@ func TestANewClaimIsNotGivenTheOldOnesDirectory(t *testing.T) {
 					claim.Annotations[key] = "db/"
 				}
 				s.until(func() bool {
-					return s.changes[firstMove] != nil && plan.ForChange(s.changeWorld(s.changes[firstMove])).Verb == plan.Probe
+					return s.changes[firstMove] != nil && plan.ForChange(s.changeState(s.changes[firstMove])).Verb == plan.Probe
 				})
-				world := s.changeWorld(s.changes[firstMove])
+				world := s.changeState(s.changes[firstMove])
 				world.Classes.All = slices.Clone(world.Classes.All)
 				for i := range world.Classes.All {
 					world.Classes.All[i].Parameters = map[string]string{"pathPattern": pattern}
@@ -195,7 +195,7 @@ func TestARestoredClaimIsNotFilledWithOldData(t *testing.T) {
 	restored := s.claims["all-db-0"]
 	restored.Spec.VolumeName, restored.Status = "", corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimPending}
 
-	next := plan.ForPolicy(s.policyWorld())
+	next := plan.ForPolicy(s.policyState())
 
 	if len(next.Create) > 0 {
 		t.Errorf("it begins a %s", next.Create[0].Spec.Operation)

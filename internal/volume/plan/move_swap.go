@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/untrusted"
+	"stowage.dev/stowage/internal/kit/untrusted"
 )
 
 func (m *moving) swapping() *Report {

@@ -135,7 +135,7 @@ func TestAMoveWaitsWithNothingMade(t *testing.T) {
 			s := jobs["move"](t, 1)
 			c.happens(s)
 			s.settle(s.everyone)
-			expectReport(t, plan.ForPolicy(s.policyWorld()).Report, c.reason, c.says)
+			expectReport(t, plan.ForPolicy(s.policyState()).Report, c.reason, c.says)
 			s.require(len(s.claims) == 2 && s.mover() == nil && ready(s.pods["db-0"]), "the move has begun")
 		})
 	}
@@ -168,7 +168,7 @@ func TestARollbackIsNotUndone(t *testing.T) {
 	s := jobs["rollback"](t, 1)
 	first, second := s.kept()[0].Spec.VolumeName, s.claims["data-db-0"].Spec.VolumeName
 	s.settle(s.everyone)
-	expectReport(t, plan.ForPolicy(s.policyWorld()).Report, "RolledBack", "data-db-0")
+	expectReport(t, plan.ForPolicy(s.policyState()).Report, "RolledBack", "data-db-0")
 	s.require(s.claims["data-db-0"].Spec.VolumeName == first && len(s.kept()) == 1 && s.kept()[0].Spec.VolumeName == second, "the volumes did not trade places")
 }
 

@@ -9,7 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/pick"
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/volume/moverpod"
 )
 

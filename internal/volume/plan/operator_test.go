@@ -14,6 +14,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/must"
 )
 
 // This file stands in for the controllers: it shows the cluster to the decisions, and carries them out. It keeps
@@ -67,7 +68,7 @@ func guarded[World, Decision any](c *cluster, world World, decide func(World) De
 	}
 	encode := func() []byte {
 		text, err := json.Marshal(world)
-		must(err)
+		must.Do(err)
 		return text
 	}
 	before := encode()
@@ -77,11 +78,11 @@ func guarded[World, Decision any](c *cluster, world World, decide func(World) De
 }
 
 func (c *cluster) forPolicy() plan.PolicyPlan {
-	return guarded(c, c.policyWorld(), plan.ForPolicy)
+	return guarded(c, c.policyState(), plan.ForPolicy)
 }
 
-func (c *cluster) policyWorld() plan.PolicyWorld {
-	world := plan.PolicyWorld{Now: c.now, Policy: c.policy, Sets: c.targeted(), Classes: c.planClasses(), Usage: c.usage, QuietPeriod: time.Minute, Draining: c.draining}
+func (c *cluster) policyState() plan.PolicyState {
+	world := plan.PolicyState{Now: c.now, Policy: c.policy, Sets: c.targeted(), Classes: c.planClasses(), Usage: c.usage, QuietPeriod: time.Minute, Draining: c.draining}
 	world.Bounds = plan.Bounds{Quotas: c.quotas(), LimitRanges: c.limitRanges}
 	for _, claim := range sortedValues(c.db().Claims) {
 		if plan.Selects(c.policy, claim) {
@@ -91,10 +92,10 @@ func (c *cluster) policyWorld() plan.PolicyWorld {
 	return world
 }
 
-// changeWorld withholds the fleet and the events whenever the controller does.
-func (c *cluster) changeWorld(change *v1alpha1.VolumeChange) plan.ChangeWorld {
+// changeState withholds the fleet and the events whenever the controller does.
+func (c *cluster) changeState(change *v1alpha1.VolumeChange) plan.ChangeState {
 	set, _ := c.locate(change.Spec.Pod)
-	world := plan.ChangeWorld{
+	world := plan.ChangeState{
 		Now: c.now, Change: change, Policy: c.policy, Set: set, Classes: c.planClasses(), Attached: c.attached, Answer: c.answer,
 	}
 	if set != nil {
@@ -185,7 +186,7 @@ func (c *cluster) reconcileChange(name string) {
 	if change == nil {
 		return
 	}
-	world := c.changeWorld(change)
+	world := c.changeState(change)
 	if world.Answer = c.act(change, guarded(c, world, plan.ForChange)); world.Answer != nil {
 		c.act(change, guarded(c, world, plan.ForChange))
 	}

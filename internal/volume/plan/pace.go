@@ -25,7 +25,7 @@ type pace struct {
 	share time.Duration
 }
 
-func (w PolicyWorld) paceOf(n need) pace {
+func (w PolicyState) paceOf(n need) pace {
 	var p pace
 	var budget int
 	if class := w.Classes.named(ptr.Deref(ClassOf(n.claim), "")); class != nil {

@@ -16,8 +16,8 @@ import (
 // maxTemplates matches the limit on a VolumeChange's claims.
 const maxTemplates = 64
 
-// PolicyWorld is all that a policy's decision depends on.
-type PolicyWorld struct {
+// PolicyState is all that a policy's decision depends on.
+type PolicyState struct {
 	Now     time.Time
 	Policy  *v1alpha1.VolumePolicy
 	Sets    []Set
@@ -34,7 +34,7 @@ type PolicyWorld struct {
 	Draining bool
 }
 
-func (w PolicyWorld) paused() bool { return w.Policy.Spec.Paused || w.Draining }
+func (w PolicyState) paused() bool { return w.Policy.Spec.Paused || w.Draining }
 
 // PolicyPlan is what a policy does next, and what its status says.
 type PolicyPlan struct {
@@ -83,9 +83,9 @@ type Warning struct {
 }
 
 // ForPolicy compares what is declared with the claims themselves.
-func ForPolicy(world PolicyWorld) PolicyPlan { return decide(world).plan }
+func ForPolicy(world PolicyState) PolicyPlan { return decide(world).plan }
 
-func decide(world PolicyWorld) *rollout {
+func decide(world PolicyState) *rollout {
 	r := newRollout(world)
 	if fault := world.invalid(); fault != nil {
 		unknown := Report{Reason: fault.Reason, Message: "The policy is stalled."}
@@ -129,7 +129,7 @@ func (r *rollout) changeRunning(work *setWork) {
 }
 
 // invalid finds bad input that the schema cannot see, and that leaves the policy nothing to work on.
-func (w PolicyWorld) invalid() *Report {
+func (w PolicyState) invalid() *Report {
 	if fault := w.absurdSize(); fault != nil {
 		return fault
 	}
@@ -152,7 +152,7 @@ func (w PolicyWorld) invalid() *Report {
 	return nil
 }
 
-func (w PolicyWorld) invalidSelection() *Report {
+func (w PolicyState) invalidSelection() *Report {
 	selector := w.Policy.Spec.Target.ClaimSelector
 	if _, err := metav1.LabelSelectorAsSelector(selector); err != nil {
 		return Stall(v1alpha1.ReasonInvalidSpec, "The selector cannot be read: %s. Correct spec.target.claimSelector.", Quote(err))

@@ -12,9 +12,9 @@ import (
 	"stowage.dev/stowage/internal/eviction"
 )
 
-// PreviewWorld adds to a policy's world what its changes would run into.
-type PreviewWorld struct {
-	PolicyWorld
+// PreviewState adds to a policy's world what its changes would run into.
+type PreviewState struct {
+	PolicyState
 	Quotas  []corev1.ResourceQuota
 	Budgets []policyv1.PodDisruptionBudget
 	// Neighbours are the sets' pods, and any other that uses one of their claims.
@@ -111,7 +111,7 @@ func (p *Preview) block(stall *Report) {
 }
 
 // ForPreview makes the policy's decision over and over on a copy of the world, in which all that it asks for succeeds.
-func ForPreview(world PreviewWorld) Preview { return rehearse(world).run((*rehearsal).followLine) }
+func ForPreview(world PreviewState) Preview { return rehearse(world).run((*rehearsal).followLine) }
 
 // run takes a way to skip ahead after a decision has been carried out.
 func (r *rehearsal) run(skipAhead func(*rehearsal, *rollout)) Preview {
@@ -120,7 +120,7 @@ func (r *rehearsal) run(skipAhead func(*rehearsal, *rollout)) Preview {
 		r.preview.block(Stall(v1alpha1.ReasonPaused, "VolumePolicy %s is paused. `kubectl stowage resume %[1]s` lets it go on.", r.Policy.Name))
 	}
 	r.finishUnderWay()
-	next := decide(r.PolicyWorld)
+	next := decide(r.PolicyState)
 	// No claim takes more than a few changes. The bound is for a decision that the rehearsal fails to satisfy.
 	for range 16 + 8*len(next.plan.Claims) {
 		if r.carryOut(next.plan) {
@@ -128,7 +128,7 @@ func (r *rehearsal) run(skipAhead func(*rehearsal, *rollout)) Preview {
 		} else if !r.allowMore(next.plan.Report) && !r.letTimePass(next.plan.Report) {
 			break
 		}
-		next = decide(r.PolicyWorld)
+		next = decide(r.PolicyState)
 	}
 	r.conclude(next.plan)
 	return r.preview

@@ -13,7 +13,7 @@ import (
 // Without the checks, this test does not end.
 func TestPreviewComputesNothingWithAnAbsurdQuantity(t *testing.T) {
 	absurd := resource.MustParse("1e999999999")
-	world := plan.PreviewWorld{PolicyWorld: newCluster(t, overrideSize("2Gi")).policyWorld()}
+	world := plan.PreviewState{PolicyState: newCluster(t, overrideSize("2Gi")).policyState()}
 	world.Quotas = []corev1.ResourceQuota{{Status: corev1.ResourceQuotaStatus{
 		Hard: corev1.ResourceList{corev1.ResourceRequestsStorage: absurd}, Used: corev1.ResourceList{corev1.ResourceRequestsStorage: resource.MustParse("3Gi")},
 	}}}

@@ -47,8 +47,8 @@ func (r *rehearsal) check(set *Set, change *v1alpha1.VolumeChange) {
 		others := slices.DeleteFunc(users, func(other corev1.Pod) bool {
 			return other.Name == spec.Pod || other.Annotations[v1alpha1.ChangeAnnotation] != ""
 		})
-		world := ChangeWorld{Change: change, Move: MoveWorld{Claims: set.Claims, Neighbours: others}}
-		r.preview.block(movingOf(&changing{ChangeWorld: world}).inUse())
+		world := ChangeState{Change: change, Move: MoveState{Claims: set.Claims, Neighbours: others}}
+		r.preview.block(movingOf(&changing{ChangeState: world}).inUse())
 	}
 	if takesRoom(change) && isReady(pod) {
 		r.preview.block(r.strictBudget(pod))

@@ -41,9 +41,9 @@ func inEachSet(change edit) edit {
 	}
 }
 
-func (c *cluster) previewWorld() plan.PreviewWorld {
+func (c *cluster) previewState() plan.PreviewState {
 	state := eviction.State{Claims: map[string]*corev1.PersistentVolumeClaim{}}
-	world := plan.PreviewWorld{PolicyWorld: c.policyWorld(), Comeback: func() eviction.State { return state }}
+	world := plan.PreviewState{PolicyState: c.policyState(), Comeback: func() eviction.State { return state }}
 	for _, set := range c.sets {
 		maps.Copy(state.Claims, set.Claims)
 		for _, pod := range sortedValues(set.Pods) {
@@ -67,8 +67,8 @@ func TestDecisionsAndPreviewsGrowNoFasterThanTheirPods(t *testing.T) {
 			"moves":          all(mayMove, override(v1alpha1.Volume{Name: "data", StorageClassName: new(online)})),
 		} {
 			work := func(n int) (decision, preview float64) {
-				world := newCluster(t, of(n), change).previewWorld()
-				return testing.AllocsPerRun(1, func() { plan.ForPolicy(world.PolicyWorld) }), testing.AllocsPerRun(1, func() {
+				world := newCluster(t, of(n), change).previewState()
+				return testing.AllocsPerRun(1, func() { plan.ForPolicy(world.PolicyState) }), testing.AllocsPerRun(1, func() {
 					if got := plan.ForPreview(world); len(got.Steps) < 3*n || len(got.Blockers) > 0 {
 						t.Fatalf("%s, %s: %d steps, and the blockers %v", shape, job, len(got.Steps), got.Blockers)
 					}
@@ -101,7 +101,7 @@ func TestPreviewThatFollowsALineAgreesWithWholeDecisions(t *testing.T) {
 					podGone(pod()), crashLoops(pod()), fillsDisk(pod()), stillStarting(pod()), block("data-"+pod())))
 			}
 		}))
-		world := c.previewWorld()
+		world := c.previewState()
 
 		got, want := previewed(t, world), plan.PreviewByWholeDecisions(world)
 
@@ -122,7 +122,7 @@ func TestPreviewThatFollowsALineAgreesWithWholeDecisions(t *testing.T) {
 func BenchmarkPreviewOfRestarts(b *testing.B) {
 	for _, shape := range [][2]int{{125, 3}, {500, 3}, {1, 375}, {1, 1500}} {
 		b.Run(fmt.Sprintf("%d sets of %d", shape[0], shape[1]), func(b *testing.B) {
-			world := newCluster(b, fleetOf(shape[0], int32(shape[1])), overrideSize("2Gi")).previewWorld()
+			world := newCluster(b, fleetOf(shape[0], int32(shape[1])), overrideSize("2Gi")).previewState()
 			for b.Loop() {
 				plan.ForPreview(world)
 			}

@@ -15,7 +15,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/eviction"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
 // maxRehearsedReplicas bounds the pods that a rehearsal makes up, as replicas may be any number.
@@ -23,7 +23,7 @@ const maxRehearsedReplicas = 10000
 
 // rehearsal is a copy of a world in which it plays Kubernetes and the changes. It makes none of the policy's choices.
 type rehearsal struct {
-	PreviewWorld
+	PreviewState
 	// claims are those of all the sets, and the selected ones.
 	claims map[string]*corev1.PersistentVolumeClaim
 	// places are those in Sets, and neighbours those of the world, by name. users and usage are by the name of a claim.
@@ -38,9 +38,9 @@ type rehearsal struct {
 	waited bool
 }
 
-func rehearse(world PreviewWorld) *rehearsal {
+func rehearse(world PreviewState) *rehearsal {
 	r := &rehearsal{
-		PreviewWorld: world, claims: map[string]*corev1.PersistentVolumeClaim{}, places: map[string]int{},
+		PreviewState: world, claims: map[string]*corev1.PersistentVolumeClaim{}, places: map[string]int{},
 		neighbours: map[string]*corev1.Pod{}, users: map[string][]corev1.Pod{}, usage: map[string]*v1alpha1.Usage{},
 	}
 	for i := range world.Neighbours {
@@ -123,7 +123,7 @@ func (r *rehearsal) goesOn(set *Set, change *v1alpha1.VolumeChange) bool {
 	if change.Status.Committed {
 		return true
 	}
-	c := &changing{ChangeWorld: ChangeWorld{Now: r.Now, Change: change, Policy: r.Policy, Set: set, Classes: r.Classes}}
+	c := &changing{ChangeState: ChangeState{Now: r.Now, Change: change, Policy: r.Policy, Set: set, Classes: r.Classes}}
 	if disallowed(r.Policy, change) != "" {
 		return false
 	}
@@ -168,7 +168,7 @@ func (r *rehearsal) carryOut(next PolicyPlan) bool {
 	for _, set := range next.Recreate {
 		step := PreviewStep{Way: WayRecreate, StatefulSet: set.Name, Reshapes: reshaping(set)}
 		pod := set.Spec.Template
-		if err := wish.Fulfil(set); err != nil {
+		if err := pending.Fulfil(set); err != nil {
 			r.preview.block(Stall(v1alpha1.ReasonRecreateFailed, "StatefulSet %s cannot get its new claim templates: %s. Take the edit of its volumeClaimTemplates back.", set.Name, Quote(err)))
 			continue
 		}

@@ -18,6 +18,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/eviction"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/must"
 )
 
 func describePreview(preview plan.Preview) (steps, blockers string) {
@@ -36,13 +37,13 @@ func describePreview(preview plan.Preview) (steps, blockers string) {
 }
 
 // previewed also requires that the preview leaves its input alone.
-func previewed(t *testing.T, world plan.PreviewWorld) plan.Preview {
+func previewed(t *testing.T, world plan.PreviewState) plan.Preview {
 	t.Helper()
 	before, err := json.Marshal(world)
-	must(err)
+	must.Do(err)
 	preview := plan.ForPreview(world)
 	now, err := json.Marshal(world)
-	must(err)
+	must.Do(err)
 	if !bytes.Equal(before, now) {
 		t.Error("the preview changed its world")
 	}
@@ -93,7 +94,7 @@ func TestPreviewOfAPolicy(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			preview := previewed(t, plan.PreviewWorld{PolicyWorld: newCluster(t, c.given...).policyWorld()})
+			preview := previewed(t, plan.PreviewState{PolicyState: newCluster(t, c.given...).policyState()})
 			if steps, blockers := describePreview(preview); steps != c.steps || blockers != c.blockers || preview.Waits != "" {
 				t.Errorf("foresees %q, blocked by %q, waiting for %q\nwant %q, blocked by %q", steps, blockers, preview.Waits, c.steps, c.blockers)
 			}
@@ -102,9 +103,9 @@ func TestPreviewOfAPolicy(t *testing.T) {
 }
 
 func TestPreviewForeseesWhatAChangeWouldMeet(t *testing.T) {
-	type addition func(*plan.PreviewWorld)
+	type addition func(*plan.PreviewState)
 	quotaOf := func(hard string) addition {
-		return func(w *plan.PreviewWorld) {
+		return func(w *plan.PreviewState) {
 			limit := func(size string) corev1.ResourceList {
 				return corev1.ResourceList{corev1.ResourceRequestsStorage: sized(size)[storage]}
 			}
@@ -112,7 +113,7 @@ func TestPreviewForeseesWhatAChangeWouldMeet(t *testing.T) {
 		}
 	}
 	budgetWith := func(allowed, healthy int32) addition {
-		return func(w *plan.PreviewWorld) {
+		return func(w *plan.PreviewState) {
 			w.Budgets = []policyv1.PodDisruptionBudget{{
 				Spec:   policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}},
 				Status: policyv1.PodDisruptionBudgetStatus{DisruptionsAllowed: allowed, CurrentHealthy: healthy, ExpectedPods: 3},
@@ -120,15 +121,15 @@ func TestPreviewForeseesWhatAChangeWouldMeet(t *testing.T) {
 		}
 	}
 	holding := func(mebibytes int64) addition {
-		return func(w *plan.PreviewWorld) {
+		return func(w *plan.PreviewState) {
 			w.Policy.Status.Claims = []v1alpha1.ClaimStatus{{Name: "data-db-1", Usage: &v1alpha1.Usage{UsedBytes: mebibytes << 20}}}
 		}
 	}
-	backup := func(w *plan.PreviewWorld) {
+	backup := func(w *plan.PreviewState) {
 		w.Neighbours = []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Name: "backup"}, Spec: w.Sets[0].Pods[0].Spec}}
 	}
 	running := func(cordoned, deleted bool) addition {
-		return func(w *plan.PreviewWorld) {
+		return func(w *plan.PreviewState) {
 			pod, claim := w.Sets[0].Pods[1], w.Sets[0].Claims["data-db-1"].DeepCopy()
 			if deleted {
 				claim.DeletionTimestamp = new(metav1.Unix(1, 0))
@@ -142,7 +143,7 @@ func TestPreviewForeseesWhatAChangeWouldMeet(t *testing.T) {
 		}
 	}
 	coldFor := func(limit time.Duration) addition {
-		return func(w *plan.PreviewWorld) {
+		return func(w *plan.PreviewState) {
 			holding(400)(w)
 			w.Sets[0].Claims["data-db-1"].Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOncePod}
 			w.Policy.Spec.MaxDowntime, w.Policy.Spec.Mover.Bandwidth = &metav1.Duration{Duration: limit}, new(resource.MustParse("5Mi"))
@@ -174,7 +175,7 @@ func TestPreviewForeseesWhatAChangeWouldMeet(t *testing.T) {
 		"or a growing one":                {growth, backup, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			world := plan.PreviewWorld{PolicyWorld: newCluster(t, c.given).policyWorld()}
+			world := plan.PreviewState{PolicyState: newCluster(t, c.given).policyState()}
 			c.with(&world)
 			if _, blockers := describePreview(previewed(t, world)); blockers != c.blockers {
 				t.Errorf("blocked by %q, want %q", blockers, c.blockers)
@@ -186,7 +187,7 @@ func TestPreviewForeseesWhatAChangeWouldMeet(t *testing.T) {
 func TestPreviewCopiesTheUseWhereItIsKnown(t *testing.T) {
 	c := newCluster(t, mayMove, toOffline)
 	c.policy.Status.Claims = []v1alpha1.ClaimStatus{{Name: "data-db-2", Usage: &v1alpha1.Usage{UsedBytes: 100}}}
-	steps := previewed(t, plan.PreviewWorld{PolicyWorld: c.policyWorld()}).Steps
+	steps := previewed(t, plan.PreviewState{PolicyState: c.policyState()}).Steps
 	if known, unknown := *steps[0].Copy, *steps[1].Copy; known != (plan.Copy{Bytes: 100}) || unknown != (plan.Copy{Bytes: 1 << 30, AtMost: true}) {
 		t.Errorf("copies %+v and %+v", known, unknown)
 	}
@@ -194,7 +195,7 @@ func TestPreviewCopiesTheUseWhereItIsKnown(t *testing.T) {
 
 func TestPreviewNamesTheKeptVolumesThatWouldExpire(t *testing.T) {
 	for age, want := range map[time.Duration]int{time.Hour: 0, 100 * time.Hour: 1} {
-		world := plan.PreviewWorld{PolicyWorld: newCluster(t, replaced, mayMove, after(age)).policyWorld()}
+		world := plan.PreviewState{PolicyState: newCluster(t, replaced, mayMove, after(age)).policyState()}
 		if expired := previewed(t, world).Expired; len(expired) != want {
 			t.Errorf("after %s, %v expire", age, expired)
 		}
@@ -202,7 +203,7 @@ func TestPreviewNamesTheKeptVolumesThatWouldExpire(t *testing.T) {
 }
 
 func TestPreviewTellsOfAMoveThatWaitsForAPod(t *testing.T) {
-	world := plan.PreviewWorld{PolicyWorld: newCluster(t, scaledDown(0), mayShrink, overrideSize("512Mi")).policyWorld()}
+	world := plan.PreviewState{PolicyState: newCluster(t, scaledDown(0), mayShrink, overrideSize("512Mi")).policyState()}
 	if waits := previewed(t, world).Waits; !strings.Contains(waits, "once a pod uses") {
 		t.Errorf("waits for %q", waits)
 	}
@@ -212,9 +213,9 @@ func TestPreviewForeseesThatAMoveOutdatesARollbackEntry(t *testing.T) {
 	s := jobs["rollback"](t, 1)
 	s.settle(s.everyone)
 	s.declare("data", "1536Mi", eager)
-	_, foreseen := describePreview(plan.ForPreview(plan.PreviewWorld{PolicyWorld: s.policyWorld()}))
+	_, foreseen := describePreview(plan.ForPreview(plan.PreviewState{PolicyState: s.policyState()}))
 	s.settle(s.everyone)
-	if met := plan.ForPolicy(s.policyWorld()).Report; !met.Stalled || foreseen != met.Reason {
+	if met := plan.ForPolicy(s.policyState()).Report; !met.Stalled || foreseen != met.Reason {
 		t.Errorf("foresaw %q, and met %+v", foreseen, met)
 	}
 }
@@ -229,7 +230,7 @@ func TestPreviewAgreesWithWhatThenHappens(t *testing.T) {
 				break
 			}
 			var foreseen, happened []string
-			for _, step := range plan.ForPreview(plan.PreviewWorld{PolicyWorld: s.policyWorld()}).Steps {
+			for _, step := range plan.ForPreview(plan.PreviewState{PolicyState: s.policyState()}).Steps {
 				foreseen = append(foreseen, step.Pod)
 			}
 			before := map[string]bool{}

@@ -6,7 +6,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/untrusted"
+	"stowage.dev/stowage/internal/kit/untrusted"
 )
 
 // QuotaShortfall finds a quota with no room for all of a pod's requests together. A dry run tries each one alone, so

@@ -14,9 +14,9 @@ import (
 // The pod starts on its old volume while its old claim exists, and otherwise on the new one, which is whole by then.
 // A rollback that has swapped one volume is finished.
 // Everything else is left for the operator to put in order.
-func ForRelease(change *v1alpha1.VolumeChange, world MoveWorld) (Action, *Report) {
+func ForRelease(change *v1alpha1.VolumeChange, world MoveState) (Action, *Report) {
 	if change != nil && len(change.Spec.Moves) > 0 {
-		m := movingOf(&changing{ChangeWorld: ChangeWorld{Change: change, Move: world}})
+		m := movingOf(&changing{ChangeState: ChangeState{Change: change, Move: world}})
 		if action, refusal := m.makeStartable(); action.Object != nil || refusal != nil {
 			return action, refusal
 		}

@@ -15,7 +15,7 @@ func (s *site) release(writes int) (free bool, refusal *plan.Report) {
 	pod := s.pods["db-0"]
 	change := s.changes[plan.HeldBy(pod)]
 	for range writes {
-		world := plan.MoveWorld{Pod: pod, Claims: s.claims, Volumes: s.volumes}
+		world := plan.MoveState{Pod: pod, Claims: s.claims, Volumes: s.volumes}
 		for _, other := range sortedValues(s.pods) {
 			world.Neighbours = append(world.Neighbours, *other)
 		}

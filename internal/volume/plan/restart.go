@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/pick"
+	"stowage.dev/stowage/internal/kit/pick"
 )
 
 // candidate is a pod that is to be stopped once there is room.

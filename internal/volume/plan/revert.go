@@ -6,13 +6,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
 // reverting reports whether a set's pending edit removes a template that some pod has yet to start on. The rollout that it
 // takes back may never finish, so it does not wait for that.
 func (s Set) reverting() bool {
-	_, removed := wish.Reshape(s.StatefulSet)
+	_, removed := pending.Reshape(s.StatefulSet)
 	return slices.ContainsFunc(removed, func(volume string) bool {
 		return slices.ContainsFunc(s.podOrdinals(), func(ordinal int) bool {
 			pod := s.Pods[ordinal]

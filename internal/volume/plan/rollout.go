@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/pick"
+	"stowage.dev/stowage/internal/kit/pick"
 )
 
 // pollInterval paces the waits that end with time alone, or with an object that is not watched.
@@ -16,7 +16,7 @@ const pollInterval = 5 * time.Second
 
 // rollout builds a PolicyPlan: which pods' changes start now, and why the others wait.
 type rollout struct {
-	PolicyWorld
+	PolicyState
 	outage  *outage
 	entries entries
 	works   []*setWork
@@ -29,9 +29,9 @@ type rollout struct {
 	promised map[quotaItem]int64
 }
 
-func newRollout(world PolicyWorld) *rollout {
+func newRollout(world PolicyState) *rollout {
 	r := &rollout{
-		PolicyWorld: world, outage: outageOf(world.Sets, world.Policy, world.Now),
+		PolicyState: world, outage: outageOf(world.Sets, world.Policy, world.Now),
 		lastRows: map[string]v1alpha1.ClaimStatus{}, wanting: map[string]*Report{}, promised: map[quotaItem]int64{},
 	}
 	for _, row := range world.Policy.Status.Claims {

@@ -14,12 +14,13 @@ import (
 	"pgregory.net/rapid"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/must"
 )
 
 // TestMain makes the simulation repeatable. RAPID_SEED and RAPID_CHECKS search further.
 func TestMain(m *testing.M) {
 	if os.Getenv("RAPID_SEED") == "" {
-		must(flag.Set("rapid.seed", "1"))
+		must.Do(flag.Set("rapid.seed", "1"))
 	}
 	os.Exit(m.Run())
 }

@@ -14,6 +14,7 @@ import (
 	"stowage.dev/stowage/internal/mover"
 	"stowage.dev/stowage/internal/volume/moverpod"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/must"
 )
 
 // This file has a site's data: who writes it, who copies it, and what must hold for it.
@@ -76,7 +77,7 @@ func (s *site) write(pod *corev1.Pod) {
 
 // jobOf reads a mover's own arguments, and finds the disk at each of their paths.
 func (s *site) jobOf(pod *corev1.Pod) (job mover.Job, diskAt func(path string) map[string]int) {
-	must(json.Unmarshal([]byte(pod.Spec.Containers[0].Args[2]), &job))
+	must.Do(json.Unmarshal([]byte(pod.Spec.Containers[0].Args[2]), &job))
 	return job, func(path string) map[string]int {
 		i := slices.IndexFunc(pod.Spec.Containers[0].VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.MountPath == path })
 		return s.disks[s.mounts[pod.UID][pod.Spec.Volumes[i].PersistentVolumeClaim.ClaimName]]
@@ -169,7 +170,7 @@ func (s *site) finishMover(pod *corev1.Pod) {
 
 func (s *site) moverReports(pod *corev1.Pod, result mover.Result) {
 	text, err := json.Marshal(result)
-	must(err)
+	must.Do(err)
 	s.end(pod, int32(min(len(result.Failure), 1)), string(text))
 }
 

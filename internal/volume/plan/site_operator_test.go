@@ -16,6 +16,7 @@ import (
 	"stowage.dev/stowage/internal/eviction"
 	"stowage.dev/stowage/internal/mover"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/must"
 )
 
 // This file stands in for a site's controllers, and checks each write as it is made. It keeps nothing between two steps.
@@ -26,10 +27,10 @@ func decide[World, Decision any](s *site, world World, decision func(World) Deci
 		return decision(world)
 	}
 	before, err := json.Marshal(world)
-	must(err)
+	must.Do(err)
 	next := decision(world)
 	now, err := json.Marshal(world)
-	must(err)
+	must.Do(err)
 	s.require(bytes.Equal(before, now), "a decision changed its %T", world)
 	return next
 }
@@ -53,8 +54,8 @@ func (s *site) observeSet() plan.Set {
 	return set
 }
 
-func (s *site) policyWorld() plan.PolicyWorld {
-	world := plan.PolicyWorld{Now: s.now, Policy: s.policy, Classes: siteClasses, Draining: s.draining}
+func (s *site) policyState() plan.PolicyState {
+	world := plan.PolicyState{Now: s.now, Policy: s.policy, Classes: siteClasses, Draining: s.draining}
 	if s.set != nil {
 		set := s.observeSet()
 		for _, change := range sortedValues(s.changes) {
@@ -75,7 +76,7 @@ func (s *site) reconcilePolicy() {
 	if s.policy == nil {
 		return
 	}
-	next := decide(s, s.policyWorld(), plan.ForPolicy)
+	next := decide(s, s.policyState(), plan.ForPolicy)
 	for _, change := range next.Create {
 		s.require(!s.policy.Spec.Paused && s.changes[change.Name] == nil, "change %s may not be made", change.Name)
 		born := s.meta(change.Name)
@@ -98,9 +99,9 @@ func (s *site) mayMove() bool {
 	return s.policy != nil && !s.policy.Spec.Paused && s.policy.Spec.Allow.Includes(v1alpha1.AllowMove)
 }
 
-// changeWorld withholds whatever the controller does.
-func (s *site) changeWorld(change *v1alpha1.VolumeChange) plan.ChangeWorld {
-	world := plan.ChangeWorld{Now: s.now, Change: change, Classes: siteClasses, Move: plan.MoveWorld{
+// changeState withholds whatever the controller does.
+func (s *site) changeState(change *v1alpha1.VolumeChange) plan.ChangeState {
+	world := plan.ChangeState{Now: s.now, Change: change, Classes: siteClasses, Move: plan.MoveState{
 		Pod: s.pods[change.Spec.Pod], Mover: s.pods[plan.MoverName(change)], Image: "stowage",
 		Claims: map[string]*corev1.PersistentVolumeClaim{}, Volumes: map[string]*corev1.PersistentVolume{},
 	}}
@@ -205,7 +206,7 @@ func (s *site) reconcileChange(name string) {
 	if change == nil || !plan.Busy(change) {
 		return
 	}
-	world := s.changeWorld(change)
+	world := s.changeState(change)
 	if world.Answer = s.act(change, decide(s, world, plan.ForChange)); world.Answer != nil {
 		s.act(change, decide(s, world, plan.ForChange))
 	}

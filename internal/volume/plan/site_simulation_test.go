@@ -162,7 +162,7 @@ func (s *site) recover() {
 		s.upgradeIfPrepared()
 		s.now = s.now.Add(time.Minute)
 		s.settle(s.everyone)
-		report = plan.ForPolicy(s.policyWorld()).Report
+		report = plan.ForPolicy(s.policyState()).Report
 	}
 	s.require(report.Reason == satisfied, "the site did not converge")
 	s.checkTidy()

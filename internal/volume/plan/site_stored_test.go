@@ -20,6 +20,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/mover"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/must"
 )
 
 var newSample = flag.String("new-sample", "", "add testdata/in-flight-<this>.jsonl, with the moves as this code stores them")
@@ -52,12 +53,12 @@ func TestMovesThatAnEarlierReleaseBeganAreFinished(t *testing.T) {
 	}
 	for _, sample := range samples {
 		text, err := os.ReadFile(sample)
-		must(err)
+		must.Do(err)
 		decoder := json.NewDecoder(bytes.NewReader(text))
 		decoder.DisallowUnknownFields()
 		for decoder.More() {
 			var stored storedSite
-			must(decoder.Decode(&stored))
+			must.Do(decoder.Decode(&stored))
 			t.Run(filepath.Base(sample)+"/"+stored.Job+"/"+stored.Moment, func(t *testing.T) {
 				s := stored.open(t)
 				s.settle(s.everyone)
@@ -85,7 +86,7 @@ func (stored storedSite) open(t failer) *site {
 func writeSample(t *testing.T, path string) {
 	t.Helper()
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	must(err)
+	must.Do(err)
 	for _, job := range []string{"move", "rollback", "merge"} {
 		moments := map[string][][]byte{}
 		for s := jobs[job](t, 1); s.advance(1); {
@@ -94,16 +95,16 @@ func writeSample(t *testing.T, path string) {
 				job, moment, s.now, s.policy, s.set, s.changes, s.pods, s.claims, s.volumes,
 				s.mounts, s.disks, s.acked, sets.List(s.wantedBack), s.last, s.serial,
 			})
-			must(err)
+			must.Do(err)
 			moments[moment] = append(moments[moment], line)
 		}
 		delete(moments, "")
 		for _, moment := range slices.Sorted(maps.Keys(moments)) {
 			_, err := fmt.Fprintf(file, "%s\n", moments[moment][len(moments[moment])/2])
-			must(err)
+			must.Do(err)
 		}
 	}
-	must(file.Close())
+	must.Do(file.Close())
 }
 
 func (s *site) moment() string {

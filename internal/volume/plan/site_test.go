@@ -158,7 +158,7 @@ func (s *site) String() string {
 			volume.Spec.PersistentVolumeReclaimPolicy, volume.Annotations[v1alpha1.StampAnnotation], s.disks[volume.Name]))
 	}
 	if s.policy != nil {
-		lines = append(lines, fmt.Sprintf("policy: %+v", plan.ForPolicy(s.policyWorld()).Report))
+		lines = append(lines, fmt.Sprintf("policy: %+v", plan.ForPolicy(s.policyState()).Report))
 	}
 	return strings.Join(append(lines, fmt.Sprint("acknowledged: ", s.acked)), "\n")
 }
@@ -238,7 +238,7 @@ func (s *site) upgradeIfPrepared() {
 	if s.layout.after == nil || s.upgraded() || s.policy == nil {
 		return
 	}
-	if prepared := plan.ForPolicy(s.policyWorld()).Prepared; prepared.Reason == v1alpha1.ReasonPrepared {
+	if prepared := plan.ForPolicy(s.policyState()).Prepared; prepared.Reason == v1alpha1.ReasonPrepared {
 		s.note("-- the set is upgraded")
 		s.reshape(s.layout.after)
 	}

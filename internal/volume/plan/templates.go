@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
 // syncTemplates picks the sets to recreate. The condition speaks of the first set that is out of step, and of one
@@ -35,7 +35,7 @@ func reshaping(set *appsv1.StatefulSet) bool { return len(reshaped(set)) > 0 }
 
 // reshaped lists the templates that are to be added or removed.
 func reshaped(set *appsv1.StatefulSet) []string {
-	added, names := wish.Reshape(set)
+	added, names := pending.Reshape(set)
 	for _, template := range added {
 		names = append(names, template.Name)
 	}
@@ -63,7 +63,7 @@ func (r *rollout) syncTemplate(work *setWork) *Report {
 	if set.Recreate != nil {
 		return cmp.Or(set.CalledOff, set.Recreate)
 	}
-	if _, pending, err := wish.Templates(set.StatefulSet); err == nil && !pending {
+	if _, pending, err := pending.Templates(set.StatefulSet); err == nil && !pending {
 		if r.mayStart(work) && metav1.HasAnnotation(set.ObjectMeta, v1alpha1.WishAnnotation) {
 			r.plan.Lapsed = append(r.plan.Lapsed, set.StatefulSet)
 		}

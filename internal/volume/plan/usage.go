@@ -50,7 +50,7 @@ type Mount struct {
 }
 
 // Mounts lists the claims whose use a policy wants to know.
-func (w PolicyWorld) Mounts() []Mount {
+func (w PolicyState) Mounts() []Mount {
 	var mounts []Mount
 	add := func(claim *corev1.PersistentVolumeClaim, pod *corev1.Pod) {
 		if claim != nil && !isBlock(claim) && mountedBy(claim.Name, pod) && pod.Status.HostIP != "" && begun(pod) {
@@ -71,7 +71,7 @@ func (w PolicyWorld) Mounts() []Mount {
 }
 
 // current returns a claim's samples, unless the last is old, or may be from before the volume last grew.
-func (w PolicyWorld) current(claim *corev1.PersistentVolumeClaim) []Sample {
+func (w PolicyState) current(claim *corev1.PersistentVolumeClaim) []Sample {
 	samples := w.Usage[claim.Name].Samples
 	// Earlier ones are of another volume.
 	for len(samples) > 0 && samples[0].Time.Before(claim.CreationTimestamp.Time) {

@@ -31,7 +31,7 @@ func TestWhichClaimsAreMeasured(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got string
-			for _, mount := range newCluster(t, c.given...).policyWorld().Mounts() {
+			for _, mount := range newCluster(t, c.given...).policyState().Mounts() {
 				got += strings.TrimPrefix(mount.Claim, "data-db-")
 			}
 			if got != c.want {

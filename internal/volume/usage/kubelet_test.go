@@ -22,6 +22,7 @@ import (
 	stats "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
 
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/must"
 )
 
 const loopback = "127.0.0.1"
@@ -46,13 +47,13 @@ func authorityOf(server *httptest.Server) []byte {
 
 func otherAuthority(t *testing.T) []byte {
 	certificate, _, err := cert.GenerateSelfSignedCertKey("other", nil, nil)
-	must(t, err)
+	must.Succeed(t, err)
 	return certificate
 }
 
 func inFile(t *testing.T, content []byte) string {
 	path := filepath.Join(t.TempDir(), "file")
-	must(t, os.WriteFile(path, content, 0o600))
+	must.Succeed(t, os.WriteFile(path, content, 0o600))
 	return path
 }
 
@@ -63,7 +64,7 @@ func clusterWith(authority []byte) *rest.Config {
 func monitorOf(t *testing.T, config Config, cluster *rest.Config) *Monitor {
 	t.Helper()
 	monitor, err := New(config, cluster)
-	must(t, err)
+	must.Succeed(t, err)
 	return monitor
 }
 
@@ -182,7 +183,7 @@ func TestARenewedAuthorityNeedsNoRestart(t *testing.T) {
 	m.Watch(db, onLoopback)
 	m.next()
 	expectProblem(t, m.Watch(db, onLoopback)["data"], "not trusted")
-	must(t, os.Rename(inFile(t, authorityOf(server)), file))
+	must.Succeed(t, os.Rename(inFile(t, authorityOf(server)), file))
 	m.next()
 	expectUsed(t, m.Watch(db, onLoopback)["data"], 1)
 }

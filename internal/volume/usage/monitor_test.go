@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/must"
 )
 
 var (
@@ -36,21 +37,14 @@ type watching struct {
 func start(t *testing.T, monitor *Monitor) watching {
 	t.Helper()
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[reconcile.Request]())
-	must(t, monitor.Updates().Start(t.Context(), queue))
+	must.Succeed(t, monitor.Updates().Start(t.Context(), queue))
 	stopped := make(chan error)
 	go func() { stopped <- monitor.Start(t.Context()) }()
 	t.Cleanup(func() {
 		queue.ShutDown()
-		must(t, <-stopped)
+		must.Succeed(t, <-stopped)
 	})
 	return watching{monitor, queue}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // next waits for a policy to be enqueued.

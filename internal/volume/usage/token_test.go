@@ -10,6 +10,8 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	"k8s.io/client-go/rest"
+
+	"stowage.dev/stowage/test/must"
 )
 
 // issuing is an API server that gives the operator the tokens issued-1, issued-2 and so on, while it is up.
@@ -55,7 +57,7 @@ func TestAnUncheckedKubeletNeverGetsTheOperatorsToken(t *testing.T) {
 func TestWhenTheTokenIsRenewed(t *testing.T) {
 	var up atomic.Bool
 	source, err := newStatisticsToken(issuing(t, &up), "own")
-	must(t, err)
+	must.Succeed(t, err)
 	for _, step := range []struct {
 		seconds int
 		up      bool

@@ -13,7 +13,7 @@ func cut(file, old, with string) fault.Cut {
 var guards = []fault.Guard{
 	{
 		Name: "uid-precondition", Flow: "recreate", Kind: "reinstall", CaughtBy: string(rightTarget),
-		Cuts: []fault.Cut{cut("recreate/sets.go", "\treturn writer.Delete(ctx, set.DeepCopy(), ",
+		Cuts: []fault.Cut{cut("template/recreate/sets.go", "\treturn writer.Delete(ctx, set.DeepCopy(), ",
 			"if REMOVED { return writer.Delete(ctx, set.DeepCopy(), client.PropagationPolicy(metav1.DeletePropagationOrphan)) }\n"+
 				"return writer.Delete(ctx, set.DeepCopy(), ")},
 	},
@@ -35,7 +35,7 @@ var guards = []fault.Guard{
 	},
 	{
 		Name: "journal", Flow: "recreate", Kind: fault.DieAfter, CaughtBy: string(setKept),
-		Cuts: []fault.Cut{cut("recreate/reconciler.go", "if journal.Step == to {", "if journal.Step == to || REMOVED && to == stepDeleting {")},
+		Cuts: []fault.Cut{cut("template/recreate/reconciler.go", "if journal.Step == to {", "if journal.Step == to || REMOVED && to == stepDeleting {")},
 	},
 	{
 		Name: "fence", Flow: "move", Kind: "second-writer", CaughtBy: string(wholeVolume),
@@ -44,7 +44,7 @@ var guards = []fault.Guard{
 	},
 	{
 		Name: "uncached-read", Flow: "move", Kind: fault.RewoundCache, CaughtBy: string(ends),
-		Cuts: []fault.Cut{cut("change/reconciler.go", "(ctx, r.Cluster.Live, request.Namespace, request.Name)",
+		Cuts: []fault.Cut{cut("controller/change/reconciler.go", "(ctx, r.Cluster.Live, request.Namespace, request.Name)",
 			"(ctx, map[bool]client.Reader{false: r.Cluster.Live, true: r.Cluster.Cache}[REMOVED], request.Namespace, request.Name)")},
 	},
 	{

@@ -12,7 +12,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
 	"stowage.dev/stowage/test/argocd"
 	"stowage.dev/stowage/test/crash/fault"
 )
@@ -166,7 +166,7 @@ func (s *site) checkSetWrite(write fault.Write) {
 		s.user.next = append([]func() bool{s.deleteSet}, s.user.next...)
 	}
 	made, asked := describeSpec(write.Object.(*appsv1.StatefulSet)), describeSpec(s.user.applied)
-	if wished := write.Object.(*appsv1.StatefulSet).DeepCopy(); wish.Fulfil(wished) == nil {
+	if wished := write.Object.(*appsv1.StatefulSet).DeepCopy(); pending.Fulfil(wished) == nil {
 		made = describeSpec(wished) // A set may come back as it was, with its edit pending.
 	}
 	s.require(askedTemplates, made == asked, "the set is made with %s, and not %s", made, asked)

@@ -25,7 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/recreate"
+	"stowage.dev/stowage/internal/volume/template/recreate"
 	"stowage.dev/stowage/test/crash/fault"
 )
 

@@ -14,12 +14,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/controller/change"
+	"stowage.dev/stowage/internal/volume/controller/policy"
 	"stowage.dev/stowage/internal/volume/metrics"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/plan"
-	"stowage.dev/stowage/internal/volume/policy"
-	"stowage.dev/stowage/internal/volume/recreate"
+	"stowage.dev/stowage/internal/volume/template/recreate"
 	"stowage.dev/stowage/internal/volume/usage"
 	"stowage.dev/stowage/test/crash/fault"
 )

@@ -11,7 +11,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
 // This file judges a site in which nothing happens any more.
@@ -69,7 +69,7 @@ func (s *site) checkDone() {
 		return
 	}
 	if policy.Spec.TemplateSync == v1alpha1.TemplateSyncKeep {
-		s.must(wish.Fulfil(set))
+		s.must(pending.Fulfil(set))
 	}
 	s.require(ends, describeSpec(set) == describeSpec(s.user.manifest), "the set has %s, and not %s", describeSpec(set), describeSpec(s.user.manifest))
 	s.require(ends, deletesClaims(set) == deletesClaims(s.user.manifest), "the set has not got its retention policy back")

@@ -15,7 +15,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
-	"stowage.dev/stowage/internal/volume/wish"
+	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
 // author is the user's field manager.
@@ -80,7 +80,7 @@ func (s *site) applySet() bool {
 		// It is sent even if it equals the stored set, from which a revert differs only in spelling.
 		sent := stored.DeepCopy()
 		sent.Spec = *u.manifest.Spec.DeepCopy()
-		_, err := wish.RecordBy(author, stored, sent)
+		_, err := pending.RecordBy(author, stored, sent)
 		s.must(err)
 		if !s.accepted(u.Update(s.t.Context(), sent)) {
 			return false

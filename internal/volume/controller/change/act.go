@@ -1,0 +1,93 @@
+package change
+
+import (
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"stowage.dev/stowage/internal/eviction"
+	"stowage.dev/stowage/internal/volume/plan"
+)
+
+// act performs one action. It returns an answer for a probe, and for a write that was refused.
+func (r *Reconciler) act(ctx context.Context, world plan.ChangeState, next plan.Action) (*plan.Answer, error) {
+	change := world.Change
+	var refusal *plan.Report
+	var err error
+	switch next.Verb {
+	case plan.Wait:
+	case plan.Record:
+		err = r.record(ctx, world, next.Status)
+	case plan.Probe:
+		refusal, err = r.probe(ctx, world, next)
+		return &plan.Answer{Refusal: refusal}, err
+	case plan.Request:
+		refusal, err = Request(ctx, r.Client, next.Requests)
+	case plan.Nudge:
+		err = Nudge(ctx, r.Client, next.Pod, next.Token)
+	case plan.Hold:
+		refusal, err = hold(ctx, r.Client, next.Pod, change.Name)
+	case plan.Evict:
+		refusal, err = evict(ctx, r.Client, next.Pod, nil)
+	case plan.Delete:
+		ctrl.LoggerFrom(ctx).Info("Deleting", "object", next.Object.GetName(), "uid", next.Object.GetUID())
+		return attempt(ctx, r.Client, next)
+	case plan.Create:
+		return r.create(ctx, r.Client, world, next.Object)
+	case plan.Patch:
+		return attempt(ctx, r.Client, next)
+	case plan.Wake:
+		if err = r.record(ctx, world, next.Status); err == nil {
+			err = wakeResizer(ctx, r.Client, next.Requests)
+		}
+	default:
+		err = fmt.Errorf("unknown verb %q", next.Verb)
+	}
+	if refusal != nil {
+		return &plan.Answer{Refusal: refusal}, err
+	}
+	return nil, err
+}
+
+// probe tries every write of a change as a dry run, so that no pod stops for a request that would be refused.
+func (r *Reconciler) probe(ctx context.Context, world plan.ChangeState, next plan.Action) (*plan.Report, error) {
+	change, dryRun := world.Change, client.NewDryRunClient(r.Client)
+	if refusal, err := Request(ctx, dryRun, next.Requests); refusal != nil || err != nil {
+		return refusal, err
+	}
+	if len(next.Requests) > 1 {
+		if refusal, err := r.checkQuotas(ctx, change.Namespace, next.Requests); refusal != nil || err != nil {
+			return refusal, err
+		}
+	}
+	for _, object := range next.Objects {
+		if answer, err := r.create(ctx, dryRun, world, object); answer != nil || client.IgnoreAlreadyExists(err) != nil {
+			return refusalIn(answer), err
+		}
+	}
+	for _, object := range next.Deletes {
+		if answer, err := attempt(ctx, dryRun, plan.Action{Verb: plan.Delete, Object: object}); answer != nil || err != nil {
+			return refusalIn(answer), err
+		}
+	}
+	if next.Pod == nil {
+		return nil, nil
+	}
+	if refusal := eviction.CheckAdmission(ctx, r.Client, next.Pod); refusal != nil {
+		return refusal, nil
+	}
+	if refusal, err := hold(ctx, dryRun, next.Pod, change.Name); refusal != nil || err != nil {
+		return refusal, err
+	}
+	return evict(ctx, r.Client, next.Pod, []string{metav1.DryRunAll})
+}
+
+func refusalIn(answer *plan.Answer) *plan.Report {
+	if answer == nil {
+		return nil
+	}
+	return answer.Refusal
+}

@@ -1,0 +1,139 @@
+package change
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/internal/volume/moverpod"
+	"stowage.dev/stowage/internal/volume/observe"
+	"stowage.dev/stowage/internal/volume/plan"
+)
+
+// +kubebuilder:rbac:groups="",resources=persistentvolumes,verbs=get;list
+// +kubebuilder:rbac:groups="",resources=pods/log,verbs=get
+
+// observeMove never reads the cache.
+func (r *Reconciler) observeMove(ctx context.Context, change *v1alpha1.VolumeChange, pod *corev1.Pod) (plan.MoveState, error) {
+	live := r.Cluster.Live
+	world := plan.MoveState{Pod: pod, Image: r.MoverImage, Usage: map[string]plan.Sample{}}
+	var volumes []string
+	for _, move := range change.Status.Moves {
+		volumes = append(volumes, move.OldVolume, move.NewVolume)
+	}
+	var claimErr, volumeErr, moverErr error
+	world.Claims, claimErr = findAll[corev1.PersistentVolumeClaim](ctx, live, change.Namespace, plan.MoveClaimNames(change))
+	world.Volumes, volumeErr = findAll[corev1.PersistentVolume](ctx, live, "", volumes)
+	world.Mover, moverErr = observe.Find[corev1.Pod](ctx, live, change.Namespace, plan.MoverName(change))
+	if err := errors.Join(claimErr, volumeErr, moverErr); err != nil {
+		return world, err
+	}
+	if plan.ReadsAllVolumes(change) {
+		if err := addBoundVolumes(ctx, live, change.Namespace, world.Volumes); err != nil {
+			return world, err
+		}
+	}
+	for name := range world.Claims {
+		if sample, known := r.Latest(client.ObjectKey{Namespace: change.Namespace, Name: name}); known {
+			world.Usage[name] = sample
+		}
+	}
+	if plan.ReadsProgress(change) && world.Mover != nil && world.Mover.Status.Phase == corev1.PodRunning {
+		world.Progress = r.progress(ctx, world.Mover)
+	}
+	if plan.ReadsMoverEvents(world.Mover, time.Now()) {
+		var events corev1.EventList
+		about := client.MatchingFields{"involvedObject.uid": string(world.Mover.UID), "reason": "FailedMount"}
+		soon, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		if err := live.List(soon, &events, client.InNamespace(change.Namespace), about); err != nil {
+			// Events may have an etcd of their own, and a held pod must not wait for that.
+			ctrl.LoggerFrom(ctx).Info("Cannot read the mover's events", "error", err)
+		}
+		world.FailedMounts = events.Items
+	}
+	if !plan.ReadsNeighbours(change) {
+		return world, nil
+	}
+	// After the volumes, so that a fence which they show was up before these pods were listed.
+	var pods corev1.PodList
+	err := live.List(ctx, &pods, client.InNamespace(change.Namespace))
+	world.Neighbours = pods.Items
+	return world, err
+}
+
+// addBoundVolumes adds all that name a claim of one namespace. The API server cannot select them, so they go by in pages.
+func addBoundVolumes(ctx context.Context, live client.Reader, namespace string, to map[string]*corev1.PersistentVolume) error {
+	for next := ""; ; {
+		var page corev1.PersistentVolumeList
+		if err := live.List(ctx, &page, client.Limit(500), client.Continue(next)); err != nil {
+			return err
+		}
+		for _, volume := range page.Items {
+			if ref := volume.Spec.ClaimRef; ref != nil && ref.Namespace == namespace {
+				to[volume.Name] = &volume
+			}
+		}
+		if next = page.Continue; next == "" {
+			return nil
+		}
+	}
+}
+
+func findAll[T any, P interface {
+	*T
+	client.Object
+}](ctx context.Context, from client.Reader, namespace string, names []string) (map[string]P, error) {
+	found := map[string]P{}
+	for _, name := range names {
+		object, err := observe.Find[T, P](ctx, from, namespace, name)
+		if err != nil {
+			return nil, err
+		}
+		if object != nil {
+			found[name] = object
+		}
+	}
+	return found, nil
+}
+
+// progress reads the mover's log, which unlike its port is not behind network policies. No data rests on it.
+func (r *Reconciler) progress(ctx context.Context, pod *corev1.Pod) *mover.Progress {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	options := &corev1.PodLogOptions{Container: moverpod.Container, TailLines: new(int64(1)), LimitBytes: new(int64(1024))}
+	line, err := r.Pods.Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(ctx)
+	if err != nil {
+		ctrl.LoggerFrom(ctx).Info("Cannot read the mover's progress", "error", err)
+	}
+	var progress mover.Progress
+	if json.Unmarshal(line, &progress) != nil || err != nil {
+		return nil
+	}
+	return &progress
+}
+
+// observeKept reads the kept claims that the policy wants the change's pod to go back to.
+func observeKept(ctx context.Context, from client.Reader, world *plan.ChangeState) error {
+	for _, request := range world.Policy.Spec.Rollback {
+		if !strings.Contains(request.To, plan.KeptClaimStem("-"+world.Change.Spec.Pod)) {
+			continue
+		}
+		kept, err := observe.Find[corev1.PersistentVolumeClaim](ctx, from, world.Change.Namespace, request.To)
+		if err != nil {
+			return err
+		}
+		if kept != nil {
+			world.Set.Kept = append(world.Set.Kept, kept)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+// Package change owns the VolumeChange controller. It carries out the steps that package plan decides on.
+package change
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/events"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/eviction"
+	"stowage.dev/stowage/internal/kit/fair"
+	"stowage.dev/stowage/internal/volume/metrics"
+	"stowage.dev/stowage/internal/volume/observe"
+	"stowage.dev/stowage/internal/volume/plan"
+)
+
+// Reconciler takes each change one step further.
+type Reconciler struct {
+	Client  client.Client
+	Cluster observe.Cluster
+	Events  events.EventRecorder
+	Totals  *metrics.Totals
+	// Pods reads the logs of movers.
+	Pods typedcorev1.PodsGetter
+	// Latest returns a claim's newest measurement.
+	Latest func(types.NamespacedName) (plan.Sample, bool)
+	// MoverImage is Stowage's own.
+	MoverImage string
+
+	// evicting lets one change of a namespace at a time count the pods that are down and act on the count.
+	evicting fair.Locks
+}
+
+// Reconcile asks the cache whether there is anything to do, and the API server what it is: a step taken on a stale
+// view could stop a pod twice, or ask for a size that was taken back.
+func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	if idle, recheck, err := r.idle(ctx, request.NamespacedName); idle || err != nil {
+		return ctrl.Result{RequeueAfter: recheck}, err
+	}
+	change, err := observe.Find[v1alpha1.VolumeChange](ctx, r.Cluster.Live, request.Namespace, request.Name)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	if change != nil && change.Status.Step == v1alpha1.StepEvicting {
+		unlock := r.evicting.Lock(change.Namespace)
+		defer unlock()
+	}
+	seen, err := r.observe(ctx, r.Cluster.Live, request.NamespacedName, change)
+	switch {
+	case err != nil:
+		return ctrl.Result{}, err
+	case seen.staleHold != nil:
+		recheck, err := r.release(ctx, seen.staleHold, change)
+		return ctrl.Result{RequeueAfter: recheck}, err
+	case change == nil || !plan.Busy(change) || seen.early:
+		return ctrl.Result{}, nil
+	}
+	if claim := halfWoken(seen.Set); claim != nil {
+		// A refusal must not keep the change, and its held pod, waiting.
+		if err := finishWake(ctx, r.Client, claim); !observe.Refused(err) {
+			return ctrl.Result{RequeueAfter: time.Millisecond}, err
+		}
+	}
+	if plan.ReadsComeback(change) {
+		if seen.Comeback, err = eviction.Observe(ctx, r.Cluster.Live, seen.pod); err != nil {
+			return ctrl.Result{}, err
+		}
+	}
+	return r.step(ctx, seen.ChangeState)
+}
+
+// idle reports whether the cache shows nothing to do. It holds no volumes and no nodes, so it cannot tell for a move, or
+// for a pod that may be stopped.
+func (r *Reconciler) idle(ctx context.Context, key client.ObjectKey) (bool, time.Duration, error) {
+	change, err := observe.Find[v1alpha1.VolumeChange](ctx, r.Cluster.Cache, key.Namespace, key.Name)
+	if err != nil || (change != nil && plan.Busy(change) && (len(change.Spec.Moves) > 0 || plan.ReadsComeback(change))) {
+		return false, 0, err
+	}
+	seen, err := r.observe(ctx, r.Cluster.Cache, key, change)
+	if err != nil || seen.staleHold != nil || halfWoken(seen.Set) != nil {
+		return false, 0, err
+	}
+	if change == nil || !plan.Busy(change) {
+		return true, 0, nil
+	}
+	if next := plan.ForChange(seen.ChangeState); next.Verb == plan.Wait {
+		return true, next.RecheckAfter, nil
+	}
+	return false, 0, nil
+}
+
+// step acts once, and once more if the API server's answer is something to decide on.
+func (r *Reconciler) step(ctx context.Context, world plan.ChangeState) (ctrl.Result, error) {
+	next := plan.ForChange(world)
+	answer, err := r.act(ctx, world, next)
+	if err == nil && answer != nil {
+		world.Answer = answer
+		next = plan.ForChange(world)
+		_, err = r.act(ctx, world, next)
+	}
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{RequeueAfter: next.RecheckAfter}, nil
+}

@@ -1,0 +1,165 @@
+package recreate
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/volume/observe"
+	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/template/pending"
+)
+
+const helmRelease = "meta.helm.sh/release-name"
+
+// +kubebuilder:rbac:groups="",resources=services,verbs=get
+
+// Begin journals a recreate if a rehearsal shows that it can be finished. Otherwise it says why not. The set must be
+// whole, and not the cache's.
+func (js Journals) Begin(ctx context.Context, policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) (*plan.Report, error) {
+	if stall, err := js.leftBehind(ctx, policy, set); stall != nil || err != nil {
+		return stall, err
+	}
+	release := set.Annotations[helmRelease]
+	return js.begin(ctx, policy, &Journal{Set: set, Policy: policyRecord{
+		Name: policy.Name, UID: policy.UID, Generation: policy.Generation,
+		SameRelease: release != "" && release == policy.Annotations[helmRelease],
+	}})
+}
+
+// BeginFinal is Begin for a set that has lost its policy, or is about to lose Stowage. It must gain and lose no template.
+func (js Journals) BeginFinal(ctx context.Context, set *appsv1.StatefulSet) (*plan.Report, error) {
+	return js.begin(ctx, &v1alpha1.VolumePolicy{}, &Journal{Set: set, Final: true})
+}
+
+func (js Journals) begin(ctx context.Context, policy *v1alpha1.VolumePolicy, journal *Journal) (*plan.Report, error) {
+	set := journal.Set
+	service, err := observe.Find[corev1.Service](ctx, js.Cluster.Live, set.Namespace, set.Spec.ServiceName)
+	if err != nil {
+		return nil, err
+	}
+	journal.Version, journal.Step, journal.HadService = formatVersion, stepPreparing, service != nil
+	why, err := js.missingClass(ctx, policy, journal)
+	if why == "" && err == nil {
+		why, err = js.rehearse(ctx, set)
+	}
+	if why == "" && err == nil {
+		err = js.createIfDue(ctx, journal)
+	}
+	if observe.Refused(err) {
+		why = plan.Quote(err)
+	} else if why == "" {
+		return nil, err
+	}
+	return &plan.Report{Reason: v1alpha1.ReasonRecreateRefused, Message: fmt.Sprintf(
+		"StatefulSet %s keeps its old claim templates, because it cannot be replaced safely: %s. "+
+			"Create the StorageClass or change the admission rule that this names, or %s.",
+		set.Name, why, journal.wayOut())}, nil
+}
+
+// leftBehind repeats the webhook's check, which an edit may have passed under another policy or release.
+func (js Journals) leftBehind(ctx context.Context, policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) (*plan.Report, error) {
+	if !reshapes(set) {
+		return nil, nil
+	}
+	sets, err := observe.WithPods(ctx, js.Cluster.Live, set)
+	if err == nil {
+		err = js.Cluster.AddLiveClaims(ctx, &sets[0], plan.EditVolumes(policy, set))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return plan.LeftBehind(set, plan.CheckStart(policy, sets[0])), nil
+}
+
+// createIfDue spares a journal that rests on a stale cache. It would be forgotten at once, and that would bring on the
+// next for as long as the cache lags.
+func (js Journals) createIfDue(ctx context.Context, journal *Journal) error {
+	seen, err := js.observe(ctx, journal)
+	if err != nil || decide(seen) == forget {
+		return err
+	}
+	return js.create(ctx, journal)
+}
+
+func reshapes(set *appsv1.StatefulSet) bool {
+	added, removed := pending.Reshape(set)
+	return len(added)+len(removed) > 0
+}
+
+// reclassed returns the wished templates that name another class than the stored ones.
+func reclassed(set *appsv1.StatefulSet) (found []corev1.PersistentVolumeClaim) {
+	wished, _, _ := pending.Templates(set) // The rehearsal reports an error.
+	for i := range wished {
+		if !ptr.Equal(plan.ClassOf(&wished[i]), plan.ClassOf(&set.Spec.VolumeClaimTemplates[i])) {
+			found = append(found, wished[i])
+		}
+	}
+	return found
+}
+
+// missingClass finds a new template whose claims would never bind, and so keep down the first pod that needs one.
+func (js Journals) missingClass(ctx context.Context, policy *v1alpha1.VolumePolicy, journal *Journal) (string, error) {
+	classes, err := js.Cluster.Classes(ctx)
+	if err != nil {
+		return "", err
+	}
+	untried, _ := pending.Reshape(journal.Set)
+	if journal.Final {
+		untried = reclassed(journal.Set) // A policy would have waited until the claims had that class.
+	}
+	for _, template := range untried {
+		class := ptr.Deref(cmp.Or(plan.Override(policy, template.Name).StorageClassName, plan.ClassOf(&template)), "")
+		if class != "" && !classes.Has(class) {
+			return fmt.Sprintf("the new template %s needs StorageClass %.253q, which does not exist", template.Name, class), nil
+		}
+	}
+	return "", nil
+}
+
+// rehearse dry-runs the recreate. It returns a reason if the new set would run other pods than were asked for.
+func (js Journals) rehearse(ctx context.Context, set *appsv1.StatefulSet) (string, error) {
+	dryRun := client.NewDryRunClient(js.Client)
+
+	// Writing back what was read changes nothing, unless the cluster has fields that this release does not know.
+	type replacement struct {
+		Op    string                 `json:"op"`
+		Path  string                 `json:"path"`
+		Value appsv1.StatefulSetSpec `json:"value"`
+	}
+	patch, err := json.Marshal([]replacement{{Op: "replace", Path: "/spec", Value: set.Spec}})
+	if err != nil {
+		return "", err
+	}
+	rewritten := set.DeepCopy()
+	if err := dryRun.Patch(ctx, rewritten, client.RawPatch(types.JSONPatchType, patch)); err != nil {
+		return "", err
+	}
+	if rewritten.Generation != set.Generation {
+		return "writing its spec back would change it; it may have fields that are newer than this release of Stowage", nil
+	}
+
+	future, err := successor(set)
+	if err != nil {
+		return plan.Quote(err), nil
+	}
+	// Under its own name a dry run says only that it exists. A generated name would make each refusal read differently,
+	// and so rewrite the policy's status without end.
+	future.Name = fmt.Sprintf("%.57s-%.5s", set.Name, set.UID)
+	if err := create(ctx, dryRun, future); err != nil {
+		return "", err
+	}
+	if !reshapes(set) && !equality.Semantic.DeepEqual(future.Spec.Template, set.Spec.Template) {
+		return "admission would change its pod template, which would restart its pods", nil
+	}
+	return "", orphan(ctx, dryRun, set)
+}

@@ -1,0 +1,112 @@
+package webhook
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/utils/ptr"
+
+	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/template/pending"
+)
+
+// announce turns the effects of an update into warnings. Kubernetes passes those on even if it, or a later webhook, refuses
+// the update, and validates only after this webhook. So nothing is promised outright.
+func announce(effects []string, policies []v1alpha1.VolumePolicy, immutable []string) []string {
+	if len(effects) == 0 {
+		return nil
+	}
+	if len(immutable) > 0 {
+		return []string{fmt.Sprintf("Stowage: no claim changes, as Kubernetes refuses this update for its %s; "+
+			"put that back, and the claim templates can still change", strings.Join(immutable, " and "))}
+	}
+	var said, names []string
+	for _, effect := range effects {
+		said = append(said, "Stowage: if this update is stored, "+effect)
+	}
+	for _, policy := range policies {
+		names = append(names, policy.Name)
+	}
+	if len(policies) > 1 {
+		said = append(said, fmt.Sprintf("Stowage: VolumePolicies %s target this set, so no claim changes until only one does", strings.Join(names, ", ")))
+	}
+	return said
+}
+
+func warnings(policy *v1alpha1.VolumePolicy, edits []pending.Edit) []string {
+	var said []string
+	for _, edit := range edits {
+		said = append(said, sizeWarning(policy, edit), classWarning(policy, edit), attributesWarning(policy, edit))
+	}
+	return slices.DeleteFunc(said, func(warning string) bool { return warning == "" })
+}
+
+func inBackground(policy *v1alpha1.VolumePolicy) string {
+	if policy.Spec.Paused {
+		return "once you set spec.paused to false in VolumePolicy " + policy.Name
+	}
+	return fmt.Sprintf("in the background, which --wait does not cover; follow with: kubectl -n %s get volumepolicy %s --watch",
+		policy.Namespace, policy.Name)
+}
+
+func sizeWarning(policy *v1alpha1.VolumePolicy, edit pending.Edit) string {
+	name := edit.After.Name
+	before, after := edit.Before.Spec.Resources.Requests.Storage(), edit.After.Spec.Resources.Requests.Storage()
+	switch {
+	case after.Cmp(*before) == 0:
+		return ""
+	case plan.Override(policy, name).Size != nil:
+		return fmt.Sprintf("the claims of %q follow the size in VolumePolicy %s, not the template's", name, policy.Name)
+	case after.Cmp(*before) < 0:
+		return fmt.Sprintf("claims of %q that are already larger than %s keep their size; "+
+			"only a size in VolumePolicy %s, under allow: Shrink, shrinks them", name, after, policy.Name)
+	default:
+		return fmt.Sprintf("the claims of %q grow to %s %s", name, after, inBackground(policy))
+	}
+}
+
+func classWarning(policy *v1alpha1.VolumePolicy, edit pending.Edit) string {
+	name, class := edit.After.Name, plan.ClassOf(&edit.After)
+	if class == nil || plan.Override(policy, name).StorageClassName != nil || ptr.Equal(class, plan.ClassOf(&edit.Before)) {
+		return ""
+	}
+	return moveWarning(policy, name, *class)
+}
+
+func moveWarning(policy *v1alpha1.VolumePolicy, name, class string) string {
+	if plan.Allows(policy, v1alpha1.AllowMove, name) {
+		return fmt.Sprintf("the claims of %q move to class %q, with a restart of each pod, %s", name, class, inBackground(policy))
+	}
+	return fmt.Sprintf("new claims of %q get class %q; one of another class stalls VolumePolicy %s until you set %s",
+		name, class, policy.Name, plan.AllowRemedy(policy, v1alpha1.AllowMove, name))
+}
+
+func attributesWarning(policy *v1alpha1.VolumePolicy, edit pending.Edit) string {
+	name, class := edit.After.Name, ptr.Deref(edit.After.Spec.VolumeAttributesClassName, "")
+	switch {
+	case class == ptr.Deref(edit.Before.Spec.VolumeAttributesClassName, ""):
+		return ""
+	case plan.Override(policy, name).VolumeAttributesClassName != nil:
+		return fmt.Sprintf("the claims of %q follow the attributes class in VolumePolicy %s, not the template's", name, policy.Name)
+	case class == "":
+		return fmt.Sprintf("existing claims of %q keep their attributes class", name)
+	default:
+		return fmt.Sprintf("the claims of %q get attributes class %q %s", name, class, inBackground(policy))
+	}
+}
+
+func reshapeWarnings(policy *v1alpha1.VolumePolicy, before, after reshape) []string {
+	switch {
+	case after.equal(before):
+		return nil
+	case !after.pending():
+		return []string{fmt.Sprintf("it withdraws the pending edit that %s", before)}
+	}
+	said := []string{fmt.Sprintf("it %s; that and the pod template's change restart the pods %s", after, inBackground(policy))}
+	for _, name := range after.removed {
+		said = append(said, fmt.Sprintf("the claims of %q are kept, and are yours to delete", name))
+	}
+	return said
+}
