@@ -73,10 +73,10 @@ func (o Operator) Keeper(kind string, owner metav1.Object, labels map[string]str
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=get
 
 // SiteOf is for the pods of a namespace.
-func (o Operator) SiteOf(ctx context.Context, name string) ReadSite {
-	return func() (Site, error) {
+func (o Operator) SiteOf(ctx context.Context, name string) ReadPlatform {
+	return func() (Platform, error) {
 		var namespace corev1.Namespace
 		err := o.Live.Get(ctx, client.ObjectKey{Name: name}, &namespace)
-		return Site{AgentImage: o.AgentImage, AssignsUsers: AssignsUsers(&namespace)}, err
+		return Platform{AgentImage: o.AgentImage, AssignsUsers: AssignsUsers(&namespace)}, err
 	}
 }

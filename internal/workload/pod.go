@@ -28,16 +28,16 @@ const (
 	defaultUser  = int64(1001)
 )
 
-// Site is what a pod depends on besides its workload's spec.
-type Site struct {
+// Platform is what a pod depends on besides its workload's spec.
+type Platform struct {
 	// AgentImage is the operator's own.
 	AgentImage string
 	// AssignsUsers means that the platform picks each pod's user, as OpenShift does, and refuses any other.
 	AssignsUsers bool
 }
 
-// ReadSite asks the API server, so it is called only when a pod template has to be written.
-type ReadSite func() (Site, error)
+// ReadPlatform asks the API server, so it is called only when a pod template has to be written.
+type ReadPlatform func() (Platform, error)
 
 // AssignsUsers reports whether the platform picks the users of a namespace's pods.
 func AssignsUsers(namespace metav1.Object) bool {
@@ -46,7 +46,7 @@ func AssignsUsers(namespace metav1.Object) bool {
 
 // Pod is what is particular to one workload's pods.
 type Pod struct {
-	Site
+	Platform
 	Options v1alpha1.PodOptions
 	// Labels cannot be changed by podTemplate. Peers select the pods with the same data, and Siblings all of the workload's.
 	Labels, Peers, Siblings map[string]string

@@ -34,7 +34,7 @@ func wantYAML[T any](t *testing.T, got T, want string) {
 func podWith(t *testing.T, options string) Pod {
 	claim := corev1.VolumeMount{Name: "data", MountPath: "/data"}
 	return Pod{
-		Site: Site{AgentImage: "stowage:1"}, Options: parse[v1alpha1.PodOptions](t, options),
+		Platform: Platform{AgentImage: "stowage:1"}, Options: parse[v1alpha1.PodOptions](t, options),
 		Labels: map[string]string{"member": "a"}, Peers: map[string]string{"shard": "0"}, Siblings: map[string]string{"cluster": "db"},
 		Server:   corev1.Container{Image: "server:1", Env: []corev1.EnvVar{{Name: "OURS"}}, VolumeMounts: []corev1.VolumeMount{claim}},
 		Sidecars: []corev1.Container{{Name: "exporter"}}, Claims: []corev1.VolumeMount{claim},

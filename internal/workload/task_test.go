@@ -10,7 +10,7 @@ import (
 )
 
 func TestATaskRunsAsTheWorkloadAndOwnsWhatItWrites(t *testing.T) {
-	pod := Pod{Site: Site{AgentImage: "stowage:1"}, Sidecars: []corev1.Container{{Name: "exporter"}}, Options: v1alpha1.PodOptions{
+	pod := Pod{Platform: Platform{AgentImage: "stowage:1"}, Sidecars: []corev1.Container{{Name: "exporter"}}, Options: v1alpha1.PodOptions{
 		ServiceAccountName: "db", VolumePermissions: true, SecurityContext: &corev1.PodSecurityContext{RunAsUser: new(int64(7))},
 		ImagePullSecrets: []corev1.LocalObjectReference{{Name: "registry"}},
 	}}

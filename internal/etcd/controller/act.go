@@ -22,9 +22,9 @@ import (
 
 // +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=delete
 
-func (p *pass) act(ctx context.Context, world plan.World, steps []plan.Step) (done bool, failure *report.Report) {
+func (p *pass) act(ctx context.Context, state plan.State, steps []plan.Step) (done bool, failure *report.Report) {
 	return workload.Act(ctx, steps, func(ctx context.Context, step plan.Step) error {
-		err := p.take(ctx, world, step)
+		err := p.take(ctx, state, step)
 		if err == nil && step.Event != "" {
 			p.Events.Eventf(p.cluster, nil, corev1.EventTypeNormal, cmp.Or(string(step.Order.Action), string(step.Action)), "Reconcile", "%s", step.Event)
 		}
@@ -32,7 +32,7 @@ func (p *pass) act(ctx context.Context, world plan.World, steps []plan.Step) (do
 	}, func(_ plan.Step, err error) bool { return apierrors.IsNotFound(err) || server.TooEarly(err) })
 }
 
-func (p *pass) take(ctx context.Context, world plan.World, step plan.Step) error {
+func (p *pass) take(ctx context.Context, state plan.State, step plan.Step) error {
 	m := step.On
 	switch step.Action {
 	case plan.Tell:
@@ -57,11 +57,11 @@ func (p *pass) take(ctx context.Context, world plan.World, step plan.Step) error
 		// The Job stays until its pod has gone.
 		return p.Client.Delete(ctx, &p.restore, client.Preconditions{UID: &p.restore.UID}, client.PropagationPolicy(metav1.DeletePropagationForeground))
 	default:
-		return p.talk(world.Leader, func(conn server.Conn) error { return p.command(ctx, conn, world, step) })
+		return p.talk(state.Leader, func(conn server.Conn) error { return p.command(ctx, conn, state, step) })
 	}
 }
 
-func (p *pass) command(ctx context.Context, leader server.Conn, world plan.World, step plan.Step) error {
+func (p *pass) command(ctx context.Context, leader server.Conn, state plan.State, step plan.Step) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	switch step.Action {
@@ -71,7 +71,7 @@ func (p *pass) command(ctx context.Context, leader server.Conn, world plan.World
 			return err
 		}
 		var peers []string
-		for _, m := range world.Members {
+		for _, m := range state.Members {
 			for _, entry := range roster {
 				if entry.PeerURL == manifest.PeerURL(p.cluster, m.Ordinal) {
 					peers = append(peers, m.Name+"="+entry.PeerURL)

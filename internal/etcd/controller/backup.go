@@ -21,7 +21,7 @@ import (
 
 // +kubebuilder:rbac:groups=batch,resources=cronjobs,verbs=get;list;watch;create;update;delete
 
-func (p *pass) keepBackup(ctx context.Context, _ *plan.World) error {
+func (p *pass) keepBackup(ctx context.Context, _ *plan.State) error {
 	var job batchv1.CronJob
 	name := manifest.BackupName(p.cluster.Name)
 	if p.cluster.Spec.Backup == nil {

@@ -28,11 +28,11 @@ import (
 // +kubebuilder:rbac:groups=stowage.dev,resources=volumepolicies,verbs=get;list;watch;create;update
 
 // keepObjects writes all that needs no decision.
-func (p *pass) keepObjects(ctx context.Context, world *plan.World) error {
-	return workload.KeepAll(ctx, world, &world.Blocked, p.keepRecord, p.keepNetwork, p.keepServices, p.keepSecrets, p.keepSet, p.keepClaims, p.markPods, p.keepBackup)
+func (p *pass) keepObjects(ctx context.Context, state *plan.State) error {
+	return workload.KeepAll(ctx, state, &state.Blocked, p.keepRecord, p.keepNetwork, p.keepServices, p.keepSecrets, p.keepSet, p.keepClaims, p.markPods, p.keepBackup)
 }
 
-func (p *pass) keepRecord(ctx context.Context, _ *plan.World) error {
+func (p *pass) keepRecord(ctx context.Context, _ *plan.State) error {
 	status := &p.cluster.Status
 	return p.KeepRecord(ctx, workload.Recorded{
 		Product: manifest.Product, Owner: p.cluster, DefaultImage: &status.DefaultImage, DataVersion: &status.Version,
@@ -40,11 +40,11 @@ func (p *pass) keepRecord(ctx context.Context, _ *plan.World) error {
 	})
 }
 
-func (p *pass) keepNetwork(ctx context.Context, _ *plan.World) error {
+func (p *pass) keepNetwork(ctx context.Context, _ *plan.State) error {
 	return p.KeepNetworkPolicy(ctx, p.keeper, p.cluster.Spec.NetworkPolicy, manifest.Ports(p.cluster.Name))
 }
 
-func (p *pass) keepServices(ctx context.Context, _ *plan.World) error {
+func (p *pass) keepServices(ctx context.Context, _ *plan.State) error {
 	var service, headless corev1.Service
 	name := p.cluster.Name
 	return cmp.Or(
@@ -54,14 +54,14 @@ func (p *pass) keepServices(ctx context.Context, _ *plan.World) error {
 }
 
 // keepSet raises the replicas even when a new template is refused. It starts no cluster that something is in the way of.
-func (p *pass) keepSet(ctx context.Context, world *plan.World) error {
+func (p *pass) keepSet(ctx context.Context, state *plan.State) error {
 	var set appsv1.StatefulSet
 	var refusal error
 	err := p.keeper.Keep(ctx, p.cluster.Name, &set, func() error {
-		if set.UID == "" && world.Blocked != nil {
-			return workload.Obstacle{Report: world.Blocked}
+		if set.UID == "" && state.Blocked != nil {
+			return workload.Obstacle{Report: state.Blocked}
 		}
-		refusal = manifest.StatefulSet(&set, p.cluster, world.LeastReplicas(), p.SiteOf(ctx, p.cluster.Namespace))
+		refusal = manifest.StatefulSet(&set, p.cluster, state.LeastReplicas(), p.SiteOf(ctx, p.cluster.Namespace))
 		if set.UID == "" {
 			return refusal
 		}
@@ -73,31 +73,31 @@ func (p *pass) keepSet(ctx context.Context, world *plan.World) error {
 	if !metav1.IsControlledBy(&p.set, p.cluster) {
 		return err
 	}
-	world.Replicas = int(*p.set.Spec.Replicas)
+	state.Replicas = int(*p.set.Spec.Replicas)
 	if p.set.Status.ObservedGeneration == p.set.Generation {
-		world.Revision = p.set.Spec.Template.Annotations[v1alpha1.RevisionAnnotation]
+		state.Revision = p.set.Spec.Template.Annotations[v1alpha1.RevisionAnnotation]
 	}
 	if err := cmp.Or(err, refusal); err != nil {
 		return err
 	}
-	return p.explainMissingPod(ctx, world)
+	return p.explainMissingPod(ctx, state)
 }
 
-func (p *pass) explainMissingPod(ctx context.Context, world *plan.World) error {
-	at := slices.IndexFunc(world.Members, func(m *plan.Member) bool { return m.Pod == nil && m.Ordinal < world.Replicas })
-	if at < 0 || !p.memory.Stuck(world.Now) {
+func (p *pass) explainMissingPod(ctx context.Context, state *plan.State) error {
+	at := slices.IndexFunc(state.Members, func(m *plan.Member) bool { return m.Pod == nil && m.Ordinal < state.Replicas })
+	if at < 0 || !p.memory.Stuck(state.Now) {
 		return nil
 	}
 	claims := map[string]string{}
 	if p.cluster.Spec.Storage.Persistent() {
 		claims[manifest.DataVolume] = manifest.ClaimName(p.cluster.Name, at)
 	}
-	return p.TryPod(ctx, client.ObjectKey{Namespace: p.cluster.Namespace, Name: world.Members[at].Name}, &p.set.Spec.Template, claims)
+	return p.TryPod(ctx, client.ObjectKey{Namespace: p.cluster.Namespace, Name: state.Members[at].Name}, &p.set.Spec.Template, claims)
 }
 
-func (p *pass) keepClaims(ctx context.Context, world *plan.World) error {
+func (p *pass) keepClaims(ctx context.Context, state *plan.State) error {
 	var errs []error
-	for _, m := range world.Members {
+	for _, m := range state.Members {
 		if m.Claim != nil && m.Claim.DeletionTimestamp == nil {
 			errs = append(errs, p.EditClaim(ctx, m.Claim, func() { workload.KeepClaim(m.Claim, p.cluster.Spec.Storage, p.keeper.Owner) }))
 		} else if m.Claim == nil && m.Pod != nil && p.cluster.Spec.Storage.Persistent() {
@@ -110,21 +110,21 @@ func (p *pass) keepClaims(ctx context.Context, world *plan.World) error {
 
 // markPods tells the engine which pod leads, and has a kubelet mount changed files or probe now, and not at its next turn.
 // A pod that is silent may have certificates that no longer let the operator in.
-func (p *pass) markPods(ctx context.Context, world *plan.World) error {
+func (p *pass) markPods(ctx context.Context, state *plan.State) error {
 	var errs []error
-	for _, m := range world.Members {
+	for _, m := range state.Members {
 		if workload.ServerRunning(m.Pod) == nil || m.Pod.DeletionTimestamp != nil {
 			continue
 		}
 		marks := map[string]string{}
-		if leads := m == world.Leader; leads || (world.Leader != nil && m.Pod.Annotations[v1alpha1.RestartLastAnnotation] != "") {
+		if leads := m == state.Leader; leads || (state.Leader != nil && m.Pod.Annotations[v1alpha1.RestartLastAnnotation] != "") {
 			marks[v1alpha1.RestartLastAnnotation] = strconv.FormatBool(leads)
 		}
-		eager := world.Waited < time.Minute && !report.Of(p.cluster.Status.Conditions).Stalled
-		if (m.Agent != nil && m.Agent.Files != world.Files) || (m.Agent == nil && world.Waited > 5*time.Second) {
-			marks[v1alpha1.FilesAnnotation] = workload.Nudge(world.Files, world.Waited < time.Minute, world.Now)
+		eager := state.Waited < time.Minute && !report.Of(p.cluster.Status.Conditions).Stalled
+		if (m.Agent != nil && m.Agent.Files != state.Files) || (m.Agent == nil && state.Waited > 5*time.Second) {
+			marks[v1alpha1.FilesAnnotation] = workload.Nudge(state.Files, state.Waited < time.Minute, state.Now)
 		} else if m.Server != nil && m.Server.Leader != 0 && !m.Server.Learner && !m.Agent.Restarting && !workload.IsReady(m.Pod) {
-			marks[v1alpha1.FilesAnnotation] = workload.Nudge("ready", eager, world.Now)
+			marks[v1alpha1.FilesAnnotation] = workload.Nudge("ready", eager, state.Now)
 		}
 		errs = append(errs, p.Annotate(ctx, m.Pod, marks))
 	}
@@ -136,15 +136,15 @@ func (p *pass) keepBudget(ctx context.Context, minAvailable int) error {
 	return p.keeper.Keep(ctx, p.cluster.Name, &budget, func() error { manifest.Budget(&budget, p.cluster.Name, minAvailable); return nil })
 }
 
-func (p *pass) keepPolicy(ctx context.Context, world *plan.World) error {
-	volumes := world.Volumes()
+func (p *pass) keepPolicy(ctx context.Context, state *plan.State) error {
+	volumes := state.Volumes()
 	// A policy that targets nothing would call that a stall.
-	if len(volumes) == 0 || world.Replicas == 0 {
+	if len(volumes) == 0 || state.Replicas == 0 {
 		return nil
 	}
 	claims := map[string]*corev1.PersistentVolumeClaim{}
-	for _, m := range world.Members {
-		if m.Claim != nil && len(world.Changes) == 0 {
+	for _, m := range state.Members {
+		if m.Claim != nil && len(state.Changes) == 0 {
 			claims[m.Claim.Name] = m.Claim
 		}
 	}
@@ -155,7 +155,7 @@ func (p *pass) keepPolicy(ctx context.Context, world *plan.World) error {
 		return nil
 	})
 	if err == nil {
-		world.Policy = &policy
+		state.Policy = &policy
 	}
 	return err
 }

@@ -21,30 +21,30 @@ import (
 
 // observe reads Stowage's own kinds from one reader, and the cluster's other objects from another. The order matters:
 // the budget before the pods, and the agents before the roster.
-func (p *pass) observe(ctx context.Context, kinds, owned client.Reader) (world plan.World, err error) {
-	world = plan.World{Now: p.Now(), Cluster: p.cluster}
-	world.Waited = p.memory.Waited(world.Now)
+func (p *pass) observe(ctx context.Context, kinds, owned client.Reader) (state plan.State, err error) {
+	state = plan.State{Now: p.Now(), Cluster: p.cluster}
+	state.Waited = p.memory.Waited(state.Now)
 	for ordinal := range plan.MaxMembers {
 		name := manifest.MemberName(p.cluster.Name, ordinal)
-		world.Members = append(world.Members, &plan.Member{Ordinal: ordinal, Name: name, RestsUntil: p.memory.restsUntil[ordinal]})
+		state.Members = append(state.Members, &plan.Member{Ordinal: ordinal, Name: name, RestsUntil: p.memory.restsUntil[ordinal]})
 	}
 	var budget policyv1.PodDisruptionBudget
 	p.set = appsv1.StatefulSet{}
 	key := client.ObjectKeyFromObject(p.cluster)
-	world.Policy, world.Changes, err = workload.ReadPolicy(ctx, kinds, p.cluster)
+	state.Policy, state.Changes, err = workload.ReadPolicy(ctx, kinds, p.cluster)
 	err = errors.Join(err, client.IgnoreNotFound(owned.Get(ctx, key, &budget)), client.IgnoreNotFound(owned.Get(ctx, key, &p.set)),
-		p.observeMembers(ctx, owned, &world), p.observeRestore(ctx, owned, &world), p.readLogin(ctx, &world))
+		p.observeMembers(ctx, owned, &state), p.observeRestore(ctx, owned, &state), p.readLogin(ctx, &state))
 	if err != nil {
-		return world, err
+		return state, err
 	}
 	if budget.Spec.MinAvailable != nil {
-		world.MinAvailable = budget.Spec.MinAvailable.IntValue()
+		state.MinAvailable = budget.Spec.MinAvailable.IntValue()
 	}
-	p.probe(ctx, &world)
-	return world, nil
+	p.probe(ctx, &state)
+	return state, nil
 }
 
-func (p *pass) observeMembers(ctx context.Context, reader client.Reader, world *plan.World) error {
+func (p *pass) observeMembers(ctx context.Context, reader client.Reader, state *plan.State) error {
 	var (
 		pods   corev1.PodList
 		claims corev1.PersistentVolumeClaimList
@@ -53,7 +53,7 @@ func (p *pass) observeMembers(ctx context.Context, reader client.Reader, world *
 	if err := errors.Join(reader.List(ctx, &pods, here, labelled), reader.List(ctx, &claims, here, labelled)); err != nil {
 		return err
 	}
-	for _, m := range world.Members {
+	for _, m := range state.Members {
 		if at := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Name == m.Name }); at >= 0 {
 			// The pods of an earlier cluster of the same name may still be stopping.
 			if pod := &pods.Items[at]; metav1.IsControlledBy(pod, &p.set) {

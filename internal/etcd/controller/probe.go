@@ -16,19 +16,19 @@ import (
 const probeTimeout = 3 * time.Second
 
 // probe asks every agent, then its server, and last the leader for the roster.
-func (p *pass) probe(ctx context.Context, world *plan.World) {
+func (p *pass) probe(ctx context.Context, state *plan.State) {
 	if p.cluster.Spec.TLS.On() && p.login == nil {
 		return
 	}
 	var group sync.WaitGroup
-	for _, m := range world.Members {
+	for _, m := range state.Members {
 		if m.Pod != nil && m.Pod.Status.PodIP != "" && !workload.HasEnded(m.Pod) {
 			group.Go(func() { p.probeMember(ctx, m) })
 		}
 	}
 	group.Wait()
 
-	leaders := slices.DeleteFunc(slices.Clone(world.Members), func(m *plan.Member) bool { return m.Server == nil || m.Server.Leader != m.Server.ID })
+	leaders := slices.DeleteFunc(slices.Clone(state.Members), func(m *plan.Member) bool { return m.Server == nil || m.Server.Leader != m.Server.ID })
 	if len(leaders) == 0 {
 		return
 	}
@@ -39,7 +39,7 @@ func (p *pass) probe(ctx context.Context, world *plan.World) {
 	_ = p.talk(leader, func(conn server.Conn) error {
 		roster, err := conn.Roster(ctx)
 		if err == nil {
-			world.Leader, world.Roster = leader, roster
+			state.Leader, state.Roster = leader, roster
 		}
 		return err
 	})

@@ -94,11 +94,11 @@ func (p *pass) run(ctx context.Context) (next plan.Plan, err error) {
 		return plan.Plan{}, err
 	}
 	*p.cluster = live
-	world, next, err := p.decide(ctx, p.Live, p.Live)
+	state, next, err := p.decide(ctx, p.Live, p.Live)
 	if err != nil {
 		return next, err
 	}
-	done, failure := p.act(ctx, world, next.Steps)
+	done, failure := p.act(ctx, state, next.Steps)
 	if failure != nil && !next.Report.Stalled {
 		next.Report = *failure
 	}
@@ -106,23 +106,23 @@ func (p *pass) run(ctx context.Context) (next plan.Plan, err error) {
 	return next, nil
 }
 
-func (p *pass) decide(ctx context.Context, kinds, owned client.Reader) (plan.World, plan.Plan, error) {
-	world, err := p.observe(ctx, kinds, owned)
+func (p *pass) decide(ctx context.Context, kinds, owned client.Reader) (plan.State, plan.Plan, error) {
+	state, err := p.observe(ctx, kinds, owned)
 	if err == nil {
-		err = p.keepObjects(ctx, &world)
+		err = p.keepObjects(ctx, &state)
 	}
 	if err != nil {
-		return world, plan.Plan{}, err
+		return state, plan.Plan{}, err
 	}
-	next := plan.Decide(world)
+	next := plan.Decide(state)
 	// The budget comes first, as the engine may evict a pod as soon as it sees the policy.
 	if err := p.keepBudget(ctx, next.MinAvailable); err != nil {
-		return world, next, err
+		return state, next, err
 	}
-	if err := workload.Block(&world.Blocked, p.keepPolicy(ctx, &world)); err != nil {
-		return world, next, err
+	if err := workload.Block(&state.Blocked, p.keepPolicy(ctx, &state)); err != nil {
+		return state, next, err
 	}
-	return world, plan.Decide(world), nil
+	return state, plan.Decide(state), nil
 }
 
 // +kubebuilder:rbac:groups=stowage.dev,resources=etcdclusters/status,verbs=update

@@ -13,7 +13,7 @@ import (
 	"stowage.dev/stowage/internal/workload"
 )
 
-func (p *pass) observeRestore(ctx context.Context, reader client.Reader, world *plan.World) error {
+func (p *pass) observeRestore(ctx context.Context, reader client.Reader, state *plan.State) error {
 	p.restore = batchv1.Job{}
 	job := &p.restore
 	err := reader.Get(ctx, client.ObjectKey{Namespace: p.cluster.Namespace, Name: manifest.RestoreName(p.cluster.Name)}, job)
@@ -21,13 +21,13 @@ func (p *pass) observeRestore(ctx context.Context, reader client.Reader, world *
 		return client.IgnoreNotFound(err)
 	}
 	seen := &plan.Job{Revision: job.Annotations[v1alpha1.RevisionAnnotation], Leaving: job.DeletionTimestamp != nil}
-	world.Restore = seen
+	state.Restore = seen
 	if end := endOf(job); end != nil {
 		seen.Done, seen.Failed = end.Type == batchv1.JobComplete, end.Type == batchv1.JobFailed
 		seen.Said, err = p.lastWords(ctx, job, &p.memory.restoreWords)
 		return err
 	}
-	if p.cluster.Spec.Restore == nil || !p.memory.Stuck(world.Now) {
+	if p.cluster.Spec.Restore == nil || !p.memory.Stuck(state.Now) {
 		return nil
 	}
 	if seen.Trouble, err = p.missingClaim(ctx, p.cluster.Spec.Restore.ClaimName, v1alpha1.ReasonRestoreFailed, "restore"); seen.Trouble != nil || err != nil {
@@ -35,7 +35,7 @@ func (p *pass) observeRestore(ctx context.Context, reader client.Reader, world *
 	}
 	pod, err := p.latestPod(ctx, job)
 	if pod != nil {
-		seen.Trouble = workload.PodTrouble(pod, world.Now)
+		seen.Trouble = workload.PodTrouble(pod, state.Now)
 	} else if err == nil {
 		err = p.TryPod(ctx, client.ObjectKeyFromObject(job), &job.Spec.Template, nil)
 		if seen.Trouble = workload.ObstacleOf(err); seen.Trouble != nil {
@@ -46,7 +46,7 @@ func (p *pass) observeRestore(ctx context.Context, reader client.Reader, world *
 }
 
 func (p *pass) createRestore(ctx context.Context) error {
-	site, err := p.SiteOf(ctx, p.cluster.Namespace)()
+	platform, err := p.SiteOf(ctx, p.cluster.Namespace)()
 	if err != nil {
 		return err
 	}
@@ -55,6 +55,6 @@ func (p *pass) createRestore(ctx context.Context) error {
 		if job.UID != "" {
 			return nil // The cache has yet to see that it is gone.
 		}
-		return manifest.RestoreJob(&job, p.cluster, site)
+		return manifest.RestoreJob(&job, p.cluster, platform)
 	})
 }

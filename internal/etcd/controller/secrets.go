@@ -24,10 +24,10 @@ func filesOf(secret *corev1.Secret) contract.Files {
 }
 
 // readLogin uses the members' own certificate, which they trust at every step of a change.
-func (p *pass) readLogin(ctx context.Context, world *plan.World) error {
+func (p *pass) readLogin(ctx context.Context, state *plan.State) error {
 	var secret corev1.Secret
 	_, err := p.keeper.Read(ctx, manifest.MembersName(p.cluster.Name), &secret)
-	world.Files = filesOf(&secret).Digest()
+	state.Files = filesOf(&secret).Digest()
 	if p.cluster.Spec.TLS.On() {
 		p.login, _ = workload.BundleOf(&secret).Client() // There may be no certificates yet.
 	}
@@ -36,40 +36,40 @@ func (p *pass) readLogin(ctx context.Context, world *plan.World) error {
 
 // keepSecrets publishes what the members and the clients need. Certificates that will not do block the spec, and both
 // keep those that they have.
-func (p *pass) keepSecrets(ctx context.Context, world *plan.World) error {
-	wanted, refusal := p.wantedBundle(ctx, world)
+func (p *pass) keepSecrets(ctx context.Context, state *plan.State) error {
+	wanted, refusal := p.wantedBundle(ctx, state)
 	if refusal != nil && (workload.ObstacleOf(refusal) == nil || p.login == nil) {
 		return refusal
 	}
 	var secret corev1.Secret
 	err := p.keeper.Keep(ctx, manifest.MembersName(p.cluster.Name), &secret, func() error {
-		settled := world.Settled() && filesOf(&secret).Digest() == world.Files
+		settled := state.Settled() && filesOf(&secret).Digest() == state.Files
 		if p.cluster.Spec.TLS.On() && refusal == nil {
-			workload.PutBundle(&secret, certificate.Stage(workload.BundleOf(&secret), wanted, settled, world.Now))
+			workload.PutBundle(&secret, certificate.Stage(workload.BundleOf(&secret), wanted, settled, state.Now))
 		}
-		put(&secret, contract.SizeFile, strconv.FormatInt(largestClaim(world), 10))
+		put(&secret, contract.SizeFile, strconv.FormatInt(largestClaim(state), 10))
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	world.Files = filesOf(&secret).Digest()
+	state.Files = filesOf(&secret).Digest()
 	if refusal != nil {
 		return refusal
 	}
-	return cmp.Or(p.keepClientSecret(ctx, world, workload.BundleOf(&secret), wanted), p.keeper.PublishAuthority(ctx, workload.BundleOf(&secret)))
+	return cmp.Or(p.keepClientSecret(ctx, state, workload.BundleOf(&secret), wanted), p.keeper.PublishAuthority(ctx, workload.BundleOf(&secret)))
 }
 
-func (p *pass) wantedBundle(ctx context.Context, world *plan.World) (certificate.Bundle, error) {
+func (p *pass) wantedBundle(ctx context.Context, state *plan.State) (certificate.Bundle, error) {
 	tls := p.cluster.Spec.TLS
 	if !tls.On() {
 		return certificate.Bundle{}, nil
 	}
-	bundle, err := p.keeper.Certificates(ctx, tls, manifest.DNSNames(p.cluster), world.Now)
+	bundle, err := p.keeper.Certificates(ctx, tls, manifest.DNSNames(p.cluster), state.Now)
 	if err != nil {
 		return bundle, err
 	}
-	for _, host := range manifest.Hosts(p.cluster, world.LeastReplicas()) {
+	for _, host := range manifest.Hosts(p.cluster, state.LeastReplicas()) {
 		if bundle.Covers(host) != nil {
 			return bundle, workload.Obstacle{Report: report.Stall(v1alpha1.ReasonInvalidSecret,
 				"Secret %s is not used, as its certificate is not for %s. It has to name the Service and, best by a wildcard, every member.", tls.SecretName, host)}
@@ -79,7 +79,7 @@ func (p *pass) wantedBundle(ctx context.Context, world *plan.World) (certificate
 }
 
 // keepClientSecret gives clients a certificate of a new authority only once the members trust that.
-func (p *pass) keepClientSecret(ctx context.Context, world *plan.World, published, wanted certificate.Bundle) error {
+func (p *pass) keepClientSecret(ctx context.Context, state *plan.State, published, wanted certificate.Bundle) error {
 	var secret corev1.Secret
 	return p.keeper.Keep(ctx, manifest.ClientSecretName(p.cluster.Name), &secret, func() (err error) {
 		put(&secret, manifest.EndpointKey, manifest.Endpoint(p.cluster))
@@ -91,7 +91,7 @@ func (p *pass) keepClientSecret(ctx context.Context, world *plan.World, publishe
 		case tls.SecretName != "":
 			bundle = published
 		default:
-			bundle, err = p.keeper.ClientCertificate(ctx, tls, bundle, world.Now)
+			bundle, err = p.keeper.ClientCertificate(ctx, tls, bundle, state.Now)
 		}
 		bundle.Authority = published.Authority
 		workload.PutBundle(&secret, bundle)
@@ -101,14 +101,14 @@ func (p *pass) keepClientSecret(ctx context.Context, world *plan.World, publishe
 
 // largestClaim is never below the declared size, so that a volume that has grown offline starts with its whole quota.
 // Without claims it is etcd's own default that the quota comes to.
-func largestClaim(world *plan.World) int64 {
+func largestClaim(state *plan.State) int64 {
 	const forDefaultQuota = 4<<30 + 512<<20
-	storage := world.Cluster.Spec.Storage
+	storage := state.Cluster.Spec.Storage
 	if !storage.Persistent() {
 		return forDefaultQuota
 	}
 	largest := storage.Size.Value()
-	for _, m := range world.Members {
+	for _, m := range state.Members {
 		if m.Claim != nil && m.Claim.Annotations[v1alpha1.RetiredAnnotation] == "" {
 			largest = max(largest, m.Claim.Spec.Resources.Requests.Storage().Value(), m.Claim.Status.Capacity.Storage().Value())
 		}

@@ -19,7 +19,7 @@ const (
 )
 
 // CronJob takes no snapshot of a cluster that is still being started.
-func CronJob(job *batchv1.CronJob, cluster *v1alpha1.EtcdCluster, agentImage string, site workload.ReadSite) error {
+func CronJob(job *batchv1.CronJob, cluster *v1alpha1.EtcdCluster, agentImage string, platform workload.ReadPlatform) error {
 	backup := cluster.Spec.Backup
 	job.Spec.Schedule, job.Spec.ConcurrencyPolicy = backup.Schedule, batchv1.ForbidConcurrent
 	job.Spec.Suspend = new(cluster.Status.ClusterID == "" || len(cluster.Status.Founders) > 0)
@@ -28,7 +28,7 @@ func CronJob(job *batchv1.CronJob, cluster *v1alpha1.EtcdCluster, agentImage str
 	if job.Spec.JobTemplate.Annotations[v1alpha1.RevisionAnnotation] == revision {
 		return nil
 	}
-	found, err := site()
+	found, err := platform()
 	if err != nil {
 		return err
 	}
@@ -47,10 +47,10 @@ func RestoreRevision(cluster *v1alpha1.EtcdCluster) string {
 }
 
 // RestoreJob fills the first member's volume, and only while that has the mark in the status.
-func RestoreJob(job *batchv1.Job, cluster *v1alpha1.EtcdCluster, site workload.Site) (err error) {
+func RestoreJob(job *batchv1.Job, cluster *v1alpha1.EtcdCluster, platform workload.Platform) (err error) {
 	restore, scratch := cluster.Status.Restored, corev1.VolumeMount{Name: "scratch", MountPath: "/scratch"}
 	metav1.SetMetaDataAnnotation(&job.ObjectMeta, v1alpha1.RevisionAnnotation, RestoreRevision(cluster))
-	job.Spec, err = jobSpec(cluster, site, restore.ClaimName, true, "restore", "--snapshot="+restore.Snapshot, "--scratch="+scratch.MountPath,
+	job.Spec, err = jobSpec(cluster, platform, restore.ClaimName, true, "restore", "--snapshot="+restore.Snapshot, "--scratch="+scratch.MountPath,
 		"--member="+MemberName(cluster.Name, 0), "--peer-url="+PeerURL(cluster, 0), "--host="+MemberHost(cluster, 0), "--mark="+cluster.Status.Founders[0])
 	if err == nil {
 		spec := &job.Spec.Template.Spec
@@ -61,7 +61,7 @@ func RestoreJob(job *batchv1.Job, cluster *v1alpha1.EtcdCluster, site workload.S
 }
 
 // jobSpec gives the pods none of the members' labels, so that they join no Service and no budget.
-func jobSpec(cluster *v1alpha1.EtcdCluster, site workload.Site, claim v1alpha1.ClaimName, readOnly bool, args ...string) (batchv1.JobSpec, error) {
+func jobSpec(cluster *v1alpha1.EtcdCluster, platform workload.Platform, claim v1alpha1.ClaimName, readOnly bool, args ...string) (batchv1.JobSpec, error) {
 	snapshots := corev1.VolumeMount{Name: "snapshots", MountPath: snapshotsMount, ReadOnly: readOnly}
 	container := corev1.Container{
 		Command: []string{snapshotProgram}, Args: append(args, tlsFlag(cluster), snapshotsMount), VolumeMounts: []corev1.VolumeMount{filesMount, snapshots},
@@ -69,7 +69,7 @@ func jobSpec(cluster *v1alpha1.EtcdCluster, site workload.Site, claim v1alpha1.C
 	if cluster.Spec.Backup != nil {
 		container.Resources = cluster.Spec.Backup.Resources
 	}
-	spec, err := pod(cluster, site).Task(container, secretVolume(ClientSecretName(cluster.Name)), corev1.Volume{
+	spec, err := pod(cluster, platform).Task(container, secretVolume(ClientSecretName(cluster.Name)), corev1.Volume{
 		Name:         snapshots.Name,
 		VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: string(claim), ReadOnly: readOnly}},
 	})

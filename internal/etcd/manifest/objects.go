@@ -30,7 +30,7 @@ func Budget(budget *policyv1.PodDisruptionBudget, cluster string, minAvailable i
 
 // StatefulSet leaves it to the operator to replace pods and to lower the replicas. It writes a template only for a new
 // revision, so that an upgrade of the operator restarts nothing. If it refuses a revision, the old one stays.
-func StatefulSet(set *appsv1.StatefulSet, cluster *v1alpha1.EtcdCluster, replicas int, site workload.ReadSite) error {
+func StatefulSet(set *appsv1.StatefulSet, cluster *v1alpha1.EtcdCluster, replicas int, platform workload.ReadPlatform) error {
 	layout := workload.Layout(Volumes(cluster))
 	if workload.StatefulSet(set, Labels(cluster.Name), MembersName(cluster.Name)) {
 		set.Labels[v1alpha1.LayoutLabel], set.Spec.Replicas = layout, new(int32(0))
@@ -49,7 +49,7 @@ func StatefulSet(set *appsv1.StatefulSet, cluster *v1alpha1.EtcdCluster, replica
 	if err := checkVersion(cluster); err != nil {
 		return refuse(v1alpha1.ReasonUnsupportedVersion, "No pod is changed, because %s. Correct spec.image.", err)
 	}
-	found, err := site()
+	found, err := platform()
 	if err != nil {
 		return err
 	}

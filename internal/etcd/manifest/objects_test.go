@@ -37,20 +37,20 @@ func TestWhatIsStoredStaysTheSame(t *testing.T) {
 
 func TestOnlyAChangeOfThePodsWritesTheTemplate(t *testing.T) {
 	cluster, set := sample(), &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Labels: Labels("db")}}
-	site := func(image string) func() (workload.Site, error) {
-		return func() (workload.Site, error) { return workload.Site{AgentImage: image}, nil }
+	platform := func(image string) func() (workload.Platform, error) {
+		return func() (workload.Platform, error) { return workload.Platform{AgentImage: image}, nil }
 	}
-	err := StatefulSet(set, cluster, 5, site("stowage:1"))
+	err := StatefulSet(set, cluster, 5, platform("stowage:1"))
 	before := set.Spec.DeepCopy()
 
 	cluster.Spec.Members, cluster.Spec.Storage.Size, cluster.Status.Version = 1, new(resource.MustParse("2Gi")), "3.7"
 	cluster.Spec.TLS.SecretName, cluster.Spec.Backup = "mine", &v1alpha1.EtcdBackup{}
-	if err = errors.Join(err, StatefulSet(set, cluster, 1, site("stowage:2"))); err != nil || !equality.Semantic.DeepEqual(before, &set.Spec) {
+	if err = errors.Join(err, StatefulSet(set, cluster, 1, platform("stowage:2"))); err != nil || !equality.Semantic.DeepEqual(before, &set.Spec) {
 		t.Fatalf("Got %v and %+v, want %+v.", err, set.Spec, before)
 	}
 
 	cluster.Spec.Image = "mirror.test/etcd:1.0"
-	if err := StatefulSet(set, cluster, 1, site("stowage:2")); err != nil || set.Spec.Template.Spec.InitContainers[0].Image != "stowage:2" {
+	if err := StatefulSet(set, cluster, 1, platform("stowage:2")); err != nil || set.Spec.Template.Spec.InitContainers[0].Image != "stowage:2" {
 		t.Errorf("Got %v and %+v.", err, set.Spec.Template)
 	}
 }

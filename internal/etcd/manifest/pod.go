@@ -41,16 +41,16 @@ func Revision(cluster *v1alpha1.EtcdCluster) string {
 }
 
 // PodTemplate has no liveness probe. The agent starts etcd again when it ends, and a restart cures no lost quorum.
-func PodTemplate(cluster *v1alpha1.EtcdCluster, site workload.Site) (corev1.PodTemplateSpec, error) {
-	template, err := pod(cluster, site).Template()
+func PodTemplate(cluster *v1alpha1.EtcdCluster, platform workload.Platform) (corev1.PodTemplateSpec, error) {
+	template, err := pod(cluster, platform).Template()
 	template.Annotations = workload.Merged(template.Annotations, map[string]string{v1alpha1.RevisionAnnotation: Revision(cluster)})
 	return template, err
 }
 
-func pod(cluster *v1alpha1.EtcdCluster, site workload.Site) workload.Pod {
+func pod(cluster *v1alpha1.EtcdCluster, platform workload.Platform) workload.Pod {
 	labels := Labels(cluster.Name)
 	pod := workload.Pod{
-		Site: site, Options: cluster.Spec.PodOptions, Labels: labels, Peers: labels, Siblings: labels,
+		Platform: platform, Options: cluster.Spec.PodOptions, Labels: labels, Peers: labels, Siblings: labels,
 		Server: serverContainer(cluster), Volumes: []corev1.Volume{secretVolume(MembersName(cluster.Name))},
 	}
 	data := corev1.VolumeMount{Name: DataVolume, MountPath: contract.DataMount}

@@ -27,7 +27,7 @@ func TestAnUpgradeWaitsForThePatchThatEtcdAsksFor(t *testing.T) {
 		cluster.Spec.Image, cluster.Status.Version = c.image, "3.6"
 		cluster.Status.Members = []v1alpha1.EtcdMember{{Name: "db-0", Version: "3.6.12"}, {Name: "db-1", Version: c.last}}
 
-		err := StatefulSet(set, cluster, 3, func() (workload.Site, error) { return workload.Site{}, nil })
+		err := StatefulSet(set, cluster, 3, func() (workload.Platform, error) { return workload.Platform{}, nil })
 
 		stall := workload.ObstacleOf(err)
 		refused := stall != nil && stall.Reason == v1alpha1.ReasonUnsupportedVersion && strings.Contains(stall.Message, "3.6.11")

@@ -18,13 +18,13 @@ const leastLog = 2 * 64_000_000
 
 // Volumes are those of the cluster's policy. etcd refuses writes at its quota, with the volume under half full. So the
 // threshold of autoGrow is lowered to where a database has 80% of its quota, as long as growing raises that.
-func (w World) Volumes() []workload.Volume {
-	cluster := w.Cluster.DeepCopy()
+func (st State) Volumes() []workload.Volume {
+	cluster := st.Cluster.DeepCopy()
 	storage := cluster.Spec.Storage
 	if !storage.Persistent() || storage.AutoGrow == nil || cluster.Spec.Config["quota-backend-bytes"] != "" {
 		return manifest.Volumes(cluster)
 	}
-	for _, m := range w.Members[:cluster.Spec.Members] {
+	for _, m := range st.Members[:cluster.Spec.Members] {
 		size := storage.Size.Value()
 		if m.Claim != nil {
 			size = max(size, m.Claim.Status.Capacity.Storage().Value())

@@ -24,13 +24,13 @@ func TestAVolumeGrowsBeforeItsDatabaseReachesTheQuota(t *testing.T) {
 		"too little to keep free":    {claims: [3]string{"5Gi", "5Gi", "5Gi"}, threshold: "1Gi", want: "38%"},
 		"enough to keep free":        {claims: [3]string{"5Gi", "5Gi", "5Gi"}, threshold: "4Gi", want: "4Gi"},
 	} {
-		w := running(t, 3).world()
-		spec := &w.Cluster.Spec
+		st := running(t, 3).state()
+		spec := &st.Cluster.Spec
 		spec.Storage.AutoGrow, spec.Config = &v1alpha1.AutoGrow{Threshold: c.threshold}, map[string]v1alpha1.Setting{"quota-backend-bytes": c.quota}
 		for i, size := range c.claims {
-			w.Members[i].Claim.Status.Capacity[corev1.ResourceStorage] = resource.MustParse(size)
+			st.Members[i].Claim.Status.Capacity[corev1.ResourceStorage] = resource.MustParse(size)
 		}
-		if got := w.Volumes()[0].AutoGrow.Threshold; got != c.want || spec.Storage.AutoGrow.Threshold != c.threshold {
+		if got := st.Volumes()[0].AutoGrow.Threshold; got != c.want || spec.Storage.AutoGrow.Threshold != c.threshold {
 			t.Errorf("%s: got %s, want %s.", name, got, c.want)
 		}
 	}

@@ -30,8 +30,8 @@ func tell(m *Member, action contract.Action) Step {
 }
 
 // Decide takes the steps of the first check that has any. It reports the first stall, or else what it does or waits for.
-func Decide(w World) Plan {
-	c := survey(w)
+func Decide(st State) Plan {
+	c := survey(st)
 	var taken finding
 	var stall, waiting *report.Report
 	for _, check := range c.checks() {

@@ -16,13 +16,15 @@ import (
 	"stowage.dev/stowage/internal/report"
 )
 
-type edit func(*World)
+type edit func(*State)
 
-func on(ordinal int, change func(*Member)) edit { return func(w *World) { change(w.Members[ordinal]) } }
+func on(ordinal int, change func(*Member)) edit {
+	return func(st *State) { change(st.Members[ordinal]) }
+}
 
 func everywhere(change func(*Member)) edit {
-	return func(w *World) {
-		for _, m := range w.Members[:3] {
+	return func(st *State) {
+		for _, m := range st.Members[:3] {
 			change(m)
 		}
 	}
@@ -79,14 +81,14 @@ func sidecarFails(m *Member) {
 	})
 }
 
-func deleted(m *Member)   { m.Pod.DeletionTimestamp = new(metav1.NewTime(noon)) }
-func alarmed(m *Member)   { m.Server.NoSpace = true }
-func updated(m *Member)   { m.Pod.Annotations[v1alpha1.RevisionAnnotation] = "2" }
-func edited(w *World)     { w.Revision = "2" }
-func budgetShut(w *World) { w.MinAvailable = 3 }
-func noQuorum(w *World)   { w.Leader, w.Roster = nil, nil }
-func ephemeral(w *World)  { w.Cluster.Spec.Storage.Enabled = new(false) }
-func muchLater(w *World)  { w.Now, w.Waited = w.Now.Add(time.Hour), time.Hour }
+func deleted(m *Member)    { m.Pod.DeletionTimestamp = new(metav1.NewTime(noon)) }
+func alarmed(m *Member)    { m.Server.NoSpace = true }
+func updated(m *Member)    { m.Pod.Annotations[v1alpha1.RevisionAnnotation] = "2" }
+func edited(st *State)     { st.Revision = "2" }
+func budgetShut(st *State) { st.MinAvailable = 3 }
+func noQuorum(st *State)   { st.Leader, st.Roster = nil, nil }
+func ephemeral(st *State)  { st.Cluster.Spec.Storage.Enabled = new(false) }
+func muchLater(st *State)  { st.Now, st.Waited = st.Now.Add(time.Hour), time.Hour }
 
 // Each case is a change to a settled cluster of three, which db-0 leads.
 func TestDecide(t *testing.T) {
@@ -149,7 +151,7 @@ func TestDecide(t *testing.T) {
 		"a roll waits for a pod that is held":    {edits: []edit{edited, on(1, deleted)}, words: "stopping"},
 		"a leader that is drained hands over":    {edits: []edit{on(0, deleted)}, step: "HandOver db-0"},
 		"unless all pods go":                     {edits: []edit{everywhere(deleted)}, words: "stopping"},
-		"a roll waits for the new template":      {edits: []edit{func(w *World) { w.Revision = "" }}, words: "StatefulSet"},
+		"a roll waits for the new template":      {edits: []edit{func(st *State) { st.Revision = "" }}, words: "StatefulSet"},
 
 		"a silent pod that is Ready shuts the budget": {edits: []edit{on(1, func(m *Member) { m.Agent, m.Server = nil, nil })}, words: "to answer", budgetShut: true},
 		"and in the end is a stall": {
@@ -159,12 +161,12 @@ func TestDecide(t *testing.T) {
 			edits:  []edit{on(0, emptied), on(1, emptied), on(2, silent), noQuorum},
 			reason: v1alpha1.ReasonQuorumLost, words: "may be with db-2, from which there is no answer. Keep those claims",
 		},
-		"a learner that is promoted counts in the budget": {edits: []edit{func(w *World) {
-			w.Cluster.Spec.Members, w.Replicas = 5, 5
-			joining := *w.Members[2]
+		"a learner that is promoted counts in the budget": {edits: []edit{func(st *State) {
+			st.Cluster.Spec.Members, st.Replicas = 5, 5
+			joining := *st.Members[2]
 			joining.Ordinal, joining.Name, joining.Pod = 3, "db-3", nil
-			joining.Server = &server.Facts{ID: 99, Cluster: w.Leader.Server.Cluster, Leader: w.Leader.Server.ID}
-			w.Members[3], w.Roster = &joining, append(w.Roster, server.Entry{ID: 99, PeerURL: manifest.PeerURL(w.Cluster, 3), Learner: true})
+			joining.Server = &server.Facts{ID: 99, Cluster: st.Leader.Server.Cluster, Leader: st.Leader.Server.ID}
+			st.Members[3], st.Roster = &joining, append(st.Roster, server.Entry{ID: 99, PeerURL: manifest.PeerURL(st.Cluster, 3), Learner: true})
 		}}, budgetShut: true},
 		"no quorum for long": {edits: []edit{everywhere(stopped), noQuorum, muchLater}, reason: serverDown, words: "DNS"},
 		"a full disk":        {edits: []edit{on(1, failing("write db: no space left on device"))}, reason: v1alpha1.ReasonDiskFull},
@@ -175,33 +177,33 @@ func TestDecide(t *testing.T) {
 
 		"two clusters":         {edits: []edit{edited, on(1, func(m *Member) { m.Server.Cluster++ })}, reason: foreign, words: "different clusters", budgetShut: true},
 		"the wrong cluster":    {edits: []edit{edited, everywhere(func(m *Member) { m.Server.Cluster++ })}, reason: foreign, words: "and not of"},
-		"members of elsewhere": {edits: []edit{func(w *World) { w.Roster = []server.Entry{{ID: 1, PeerURL: "http://other"}} }}, reason: foreign, budgetShut: true},
+		"members of elsewhere": {edits: []edit{func(st *State) { st.Roster = []server.Entry{{ID: 1, PeerURL: "http://other"}} }}, reason: foreign, budgetShut: true},
 		"nobody joins during a recovery": {
 			edits: []edit{on(0, func(m *Member) { m.Agent.Recovering = true }), on(1, stopped), on(1, func(m *Member) { m.Agent.Empty, m.Agent.Data = true, false })},
 			words: "Recovering",
 		},
-		"a member whose volume moves leaves later": {edits: []edit{func(w *World) {
-			w.Cluster.Spec.Members, w.Changes = 1, []v1alpha1.VolumeChange{{Spec: v1alpha1.VolumeChangeSpec{Pod: "db-1"}}}
+		"a member whose volume moves leaves later": {edits: []edit{func(st *State) {
+			st.Cluster.Spec.Members, st.Changes = 1, []v1alpha1.VolumeChange{{Spec: v1alpha1.VolumeChangeSpec{Pod: "db-1"}}}
 		}}, words: "once the change"},
 
-		"a disk is too small": {edits: []edit{func(w *World) { w.Cluster.Spec.Storage.Size = new(resource.MustParse("2Gi")) }}, words: "disks"},
-		"the policy's stall": {edits: []edit{func(w *World) {
-			report.Stall(v1alpha1.ReasonQuotaExceeded, "No.").SetConditions(&w.Policy.Status.Conditions, 0, noon)
+		"a disk is too small": {edits: []edit{func(st *State) { st.Cluster.Spec.Storage.Size = new(resource.MustParse("2Gi")) }}, words: "disks"},
+		"the policy's stall": {edits: []edit{func(st *State) {
+			report.Stall(v1alpha1.ReasonQuotaExceeded, "No.").SetConditions(&st.Policy.Status.Conditions, 0, noon)
 		}}, reason: v1alpha1.ReasonQuotaExceeded},
 		"autoGrow could not act":      {edits: []edit{autoGrowBlocked}, reason: v1alpha1.ReasonAutoGrowBlocked},
-		"which hides no other matter": {edits: []edit{autoGrowBlocked, func(w *World) { w.Files = "new" }}, words: "new certificates"},
-		"files are on their way":      {edits: []edit{func(w *World) { w.Files = "new" }}, words: "new certificates"},
+		"which hides no other matter": {edits: []edit{autoGrowBlocked, func(st *State) { st.Files = "new" }}, words: "new certificates"},
+		"files are on their way":      {edits: []edit{func(st *State) { st.Files = "new" }}, words: "new certificates"},
 		"repairs go on in spite of a bad spec": {edits: []edit{
-			func(w *World) { w.Blocked = report.Stall(v1alpha1.ReasonInvalidSpec, "No.") },
+			func(st *State) { st.Blocked = report.Stall(v1alpha1.ReasonInvalidSpec, "No.") },
 			on(1, stopped), on(1, func(m *Member) { m.Agent.Empty, m.Agent.Data = true, false }),
 		}, step: "Remove db-1", reason: v1alpha1.ReasonInvalidSpec},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := running(t, 3).world()
+			st := running(t, 3).state()
 			for _, edit := range c.edits {
-				edit(&w)
+				edit(&st)
 			}
-			got := Decide(w)
+			got := Decide(st)
 			if c.reason == "" {
 				c.reason = progressing
 			}
@@ -223,6 +225,6 @@ func TestAnOnlyCopyInAnEmptyDirIsNotRolled(t *testing.T) {
 	s.expect()
 }
 
-func autoGrowBlocked(w *World) {
-	report.Stall(v1alpha1.ReasonAutoGrowBlocked, "No way.").SetConditions(&w.Policy.Status.Conditions, 0, noon)
+func autoGrowBlocked(st *State) {
+	report.Stall(v1alpha1.ReasonAutoGrowBlocked, "No way.").SetConditions(&st.Policy.Status.Conditions, 0, noon)
 }

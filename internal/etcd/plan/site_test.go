@@ -140,21 +140,21 @@ func (s *site) hasQuorum() bool {
 	return 2*len(up) > all
 }
 
-func (s *site) world() World {
-	w := World{Now: noon, Cluster: s.cluster, Revision: s.revision, MinAvailable: s.budget, Restore: s.job, Policy: &v1alpha1.VolumePolicy{}}
-	report.Report{Reason: v1alpha1.ReasonSatisfied}.SetConditions(&w.Policy.Status.Conditions, 0, noon)
+func (s *site) state() State {
+	st := State{Now: noon, Cluster: s.cluster, Revision: s.revision, MinAvailable: s.budget, Restore: s.job, Policy: &v1alpha1.VolumePolicy{}}
+	report.Report{Reason: v1alpha1.ReasonSatisfied}.SetConditions(&st.Policy.Status.Conditions, 0, noon)
 	if up, _ := s.voters(); s.hasQuorum() && !s.votes(s.leader) {
 		s.leader = up[0]
 	}
 	for ordinal := range s.slots {
-		w.Members = append(w.Members, s.member(ordinal))
+		st.Members = append(st.Members, s.member(ordinal))
 	}
 	if s.hasQuorum() {
-		w.Leader, w.Roster = w.Members[s.leader], slices.Collect(maps.Values(s.roster))
+		st.Leader, st.Roster = st.Members[s.leader], slices.Collect(maps.Values(s.roster))
 	}
-	s.replicas = max(s.replicas, w.LeastReplicas())
-	w.Replicas = s.replicas
-	return w
+	s.replicas = max(s.replicas, st.LeastReplicas())
+	st.Replicas = s.replicas
+	return st
 }
 
 func (s *site) member(ordinal int) *Member {
@@ -202,7 +202,7 @@ func (s *site) member(ordinal int) *Member {
 // pass is one of the operator's.
 func (s *site) pass() Plan {
 	s.t.Helper()
-	next := Decide(s.world())
+	next := Decide(s.state())
 	shut := s.budget
 	s.budget = next.MinAvailable
 	for _, step := range next.Steps {

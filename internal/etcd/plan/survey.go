@@ -12,9 +12,9 @@ import (
 	"stowage.dev/stowage/internal/workload"
 )
 
-// cluster is a world with its members matched to the roster.
+// cluster is a State with its members matched to the roster.
 type cluster struct {
-	World
+	State
 	spec *v1alpha1.EtcdClusterSpec
 	// status is the one that will be written.
 	status  v1alpha1.EtcdClusterStatus
@@ -25,28 +25,28 @@ type cluster struct {
 	present, voters, learners []*Member
 }
 
-func survey(w World) *cluster {
-	c := &cluster{World: w, spec: &w.Cluster.Spec, status: *w.Cluster.Status.DeepCopy(), entries: map[*Member]server.Entry{}}
-	for _, entry := range w.Roster {
-		if m := pick.First(w.Members, func(m *Member) bool { return manifest.PeerURL(w.Cluster, m.Ordinal) == entry.PeerURL }); m != nil {
+func survey(st State) *cluster {
+	c := &cluster{State: st, spec: &st.Cluster.Spec, status: *st.Cluster.Status.DeepCopy(), entries: map[*Member]server.Entry{}}
+	for _, entry := range st.Roster {
+		if m := pick.First(st.Members, func(m *Member) bool { return manifest.PeerURL(st.Cluster, m.Ordinal) == entry.PeerURL }); m != nil {
 			c.entries[m] = entry
 		} else {
 			c.strangers = append(c.strangers, entry)
 		}
 	}
-	c.present = w.Members[:min(max(w.Replicas, w.LeastReplicas()), len(w.Members))]
-	c.voters = pick.Where(w.Members, func(m *Member) bool { return c.listed(m) && !c.entries[m].Learner })
-	c.learners = pick.Where(w.Members, func(m *Member) bool { return c.entries[m].Learner })
+	c.present = st.Members[:min(max(st.Replicas, st.LeastReplicas()), len(st.Members))]
+	c.voters = pick.Where(st.Members, func(m *Member) bool { return c.listed(m) && !c.entries[m].Learner })
+	c.learners = pick.Where(st.Members, func(m *Member) bool { return c.entries[m].Learner })
 	return c
 }
 
 // LeastReplicas gives a pod to every member, and to every claim that may be a member's: a cluster that is created again
 // with fewer members needs its old quorum before it can shrink.
-func (w World) LeastReplicas() int {
-	least := int(w.Cluster.Spec.Members)
-	for _, m := range w.Members {
-		peerURL := manifest.PeerURL(w.Cluster, m.Ordinal)
-		listed := slices.ContainsFunc(w.Roster, func(entry server.Entry) bool { return entry.PeerURL == peerURL })
+func (st State) LeastReplicas() int {
+	least := int(st.Cluster.Spec.Members)
+	for _, m := range st.Members {
+		peerURL := manifest.PeerURL(st.Cluster, m.Ordinal)
+		listed := slices.ContainsFunc(st.Roster, func(entry server.Entry) bool { return entry.PeerURL == peerURL })
 		if listed || (m.Claim != nil && m.Claim.Status.Phase == corev1.ClaimBound && !m.retired()) {
 			least = max(least, m.Ordinal+1)
 		}
@@ -55,9 +55,9 @@ func (w World) LeastReplicas() int {
 }
 
 // Settled reports whether every pod that runs has the files, and its etcd has read them.
-func (w World) Settled() bool {
-	return !slices.ContainsFunc(w.Members, func(m *Member) bool {
-		return workload.ServerRunning(m.Pod) != nil && (m.Agent == nil || m.Agent.Files != w.Files || m.Agent.Stale)
+func (st State) Settled() bool {
+	return !slices.ContainsFunc(st.Members, func(m *Member) bool {
+		return workload.ServerRunning(m.Pod) != nil && (m.Agent == nil || m.Agent.Files != st.Files || m.Agent.Stale)
 	})
 }
 

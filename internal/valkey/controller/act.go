@@ -27,10 +27,10 @@ import (
 // keyMovingTime is how long one pass moves keys, before the cluster is looked at again.
 const keyMovingTime = 2 * time.Second
 
-func (p *pass) act(ctx context.Context, world plan.World, steps []plan.Step) *report.Report {
+func (p *pass) act(ctx context.Context, state plan.State, steps []plan.Step) *report.Report {
 	var warned *report.Report
 	_, failure := workload.Act(ctx, steps, func(ctx context.Context, step plan.Step) error {
-		err := p.take(ctx, world, step)
+		err := p.take(ctx, state, step)
 		if err == nil && step.Warning != nil && step.Warning != warned {
 			warned = step.Warning
 			p.Events.Eventf(p.cluster, step.On.Node, corev1.EventTypeWarning, warned.Reason, string(step.Action), "%s", warned.Note())
@@ -40,7 +40,7 @@ func (p *pass) act(ctx context.Context, world plan.World, steps []plan.Step) *re
 	return failure
 }
 
-func (p *pass) take(ctx context.Context, world plan.World, step plan.Step) error {
+func (p *pass) take(ctx context.Context, state plan.State, step plan.Step) error {
 	if err := p.prepare(ctx, step); err != nil {
 		return err
 	}
@@ -60,9 +60,9 @@ func (p *pass) take(ctx context.Context, world plan.World, step plan.Step) error
 		}
 		return p.Client.Delete(ctx, m.Pod, client.Preconditions{UID: &m.Pod.UID})
 	case plan.Retire:
-		return p.retire(ctx, world, m)
+		return p.retire(ctx, state, m)
 	case plan.Reclaim:
-		return p.reclaim(ctx, world, m)
+		return p.reclaim(ctx, state, m)
 	default:
 		return p.talk(ctx, m, func(conn *server.Conn) error { return p.command(ctx, conn, step) })
 	}
@@ -176,8 +176,8 @@ func (p *pass) configure(ctx context.Context, conn *server.Conn, node *v1alpha1.
 
 // retire marks the claims first, or they would be taken for those of a server that has to come back. Those that are to
 // be deleted pass from the cluster to the node, and go with it.
-func (p *pass) retire(ctx context.Context, world plan.World, m *plan.Member) error {
-	for _, claim := range world.ClaimsOf(m.Name) {
+func (p *pass) retire(ctx context.Context, state plan.State, m *plan.Member) error {
+	for _, claim := range state.ClaimsOf(m.Name) {
 		err := p.EditClaim(ctx, claim, func() {
 			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, v1alpha1.RetiredAnnotation, "true")
 			if goesWithCluster := disown(claim, p.cluster); goesWithCluster || m.Node.Spec.StandIn {
@@ -194,9 +194,9 @@ func (p *pass) retire(ctx context.Context, world plan.World, m *plan.Member) err
 	return p.Client.Delete(ctx, m.Node, client.Preconditions{UID: &m.Node.UID})
 }
 
-func (p *pass) reclaim(ctx context.Context, world plan.World, m *plan.Member) error {
+func (p *pass) reclaim(ctx context.Context, state plan.State, m *plan.Member) error {
 	var errs []error
-	for _, claim := range world.ClaimsOf(m.Name) {
+	for _, claim := range state.ClaimsOf(m.Name) {
 		errs = append(errs, p.EditClaim(ctx, claim, func() {
 			delete(claim.Annotations, v1alpha1.RetiredAnnotation)
 			disown(claim, m.Node)

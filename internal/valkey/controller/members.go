@@ -21,20 +21,20 @@ import (
 // +kubebuilder:rbac:groups=apps,resources=statefulsets;deployments,verbs=get;list;watch;create;update
 // +kubebuilder:rbac:groups="",resources=pods,verbs=patch
 
-func (p *pass) keepMembers(ctx context.Context, world *plan.World) error {
+func (p *pass) keepMembers(ctx context.Context, state *plan.State) error {
 	var errs []error
-	for _, m := range world.Members {
+	for _, m := range state.Members {
 		m.Files = p.filesDigest(m.Node)
-		err := p.keepMember(ctx, m, world)
+		err := p.keepMember(ctx, m, state)
 		if m.Refused = workload.ObstacleOf(err); m.Refused == nil {
 			errs = append(errs, err)
 		}
-		errs = append(errs, p.markPod(ctx, m, world.Now))
+		errs = append(errs, p.markPod(ctx, m, state.Now))
 	}
 	return errors.Join(errs...)
 }
 
-func (p *pass) keepMember(ctx context.Context, m *plan.Member, world *plan.World) error {
+func (p *pass) keepMember(ctx context.Context, m *plan.Member, state *plan.State) error {
 	node, keeper := m.Node, p.keeper
 	keeper.Owner = workload.Reference("ValkeyNode", node)
 	keeper.Labels = manifest.MemberLabels(p.cluster.Name, node.Spec.Shard, node.Name, node.Labels[v1alpha1.LayoutLabel])
@@ -46,25 +46,25 @@ func (p *pass) keepMember(ctx context.Context, m *plan.Member, world *plan.World
 	if err != nil {
 		return err
 	}
-	site := p.SiteOf(ctx, p.cluster.Namespace)
+	platform := p.SiteOf(ctx, p.cluster.Namespace)
 	var template *corev1.PodTemplateSpec
 	if len(manifest.Volumes(&node.Spec.Server)) > 0 {
 		var set appsv1.StatefulSet
-		err = keeper.Keep(ctx, node.Name, &set, func() error { return manifest.StatefulSet(&set, p.cluster, node, site) })
+		err = keeper.Keep(ctx, node.Name, &set, func() error { return manifest.StatefulSet(&set, p.cluster, node, platform) })
 		template, m.Revised = &set.Spec.Template, err == nil && set.Status.ObservedGeneration == set.Generation
 	} else {
 		var deployment appsv1.Deployment
-		err = keeper.Keep(ctx, node.Name, &deployment, func() error { return manifest.Deployment(&deployment, p.cluster, node, site) })
+		err = keeper.Keep(ctx, node.Name, &deployment, func() error { return manifest.Deployment(&deployment, p.cluster, node, platform) })
 		template, m.Revised = &deployment.Spec.Template, err == nil
 	}
 	claims := map[string]string{}
 	for _, volume := range manifest.Volumes(&node.Spec.Server) {
 		name := manifest.ClaimName(volume.Name, node.Name)
-		if claims[volume.Name] = name; err == nil && m.Pod != nil && world.Claims[name] == nil {
+		if claims[volume.Name] = name; err == nil && m.Pod != nil && state.Claims[name] == nil {
 			err = p.LabelClaim(ctx, client.ObjectKey{Namespace: node.Namespace, Name: name}, keeper.Labels)
 		}
 	}
-	if err != nil || m.Pod != nil || !p.memory.Stuck(world.Now) {
+	if err != nil || m.Pod != nil || !p.memory.Stuck(state.Now) {
 		return err
 	}
 	return p.TryPod(ctx, client.ObjectKey{Namespace: node.Namespace, Name: contract.Host(node.Name)}, template, claims)

@@ -26,35 +26,35 @@ import (
 
 // keepObjects writes all that follows from the spec and the nodes alone. The pods are marked before the policy changes,
 // so that the engine knows the primaries.
-func (p *pass) keepObjects(ctx context.Context, world *plan.World) error {
-	return workload.KeepAll(ctx, world, &world.Blocked,
+func (p *pass) keepObjects(ctx context.Context, state *plan.State) error {
+	return workload.KeepAll(ctx, state, &state.Blocked,
 		p.keepRecord, p.checkTemplate, p.keepNetwork, p.keepServices, p.keepShared, p.keepMembers, p.keepClaims, p.keepVolumes)
 }
 
-func (p *pass) keepRecord(ctx context.Context, world *plan.World) error {
+func (p *pass) keepRecord(ctx context.Context, state *plan.State) error {
 	status := &p.cluster.Status
 	return p.KeepRecord(ctx, workload.Recorded{
 		Product: manifest.Products[p.cluster.Spec.Engine], Owner: p.cluster, DefaultImage: &status.DefaultImage, DataVersion: &status.DataVersion,
-		HasRun: status.Summary != v1alpha1.ValkeySummary{}, Claims: p.keeper.Labels, Writers: world.PrimaryVersions(),
+		HasRun: status.Summary != v1alpha1.ValkeySummary{}, Claims: p.keeper.Labels, Writers: state.PrimaryVersions(),
 	})
 }
 
-func (p *pass) keepNetwork(ctx context.Context, _ *plan.World) error {
+func (p *pass) keepNetwork(ctx context.Context, _ *plan.State) error {
 	return p.KeepNetworkPolicy(ctx, p.keeper, p.cluster.Spec.NetworkPolicy, manifest.Ports)
 }
 
-func (p *pass) checkTemplate(_ context.Context, world *plan.World) error {
+func (p *pass) checkTemplate(_ context.Context, state *plan.State) error {
 	sample := &v1alpha1.ValkeyNode{Spec: v1alpha1.ValkeyNodeSpec{Server: p.cluster.Spec.ValkeyServer}}
-	if _, err := manifest.PodTemplate(p.cluster, sample, workload.Site{}); err != nil {
+	if _, err := manifest.PodTemplate(p.cluster, sample, workload.Platform{}); err != nil {
 		return workload.Obstacle{Report: report.Stall(v1alpha1.ReasonInvalidSpec, "Nothing is changed, because of %s. Correct that field.", report.Quote(err))}
 	}
-	if stall := world.Downgrade(); stall != nil {
+	if stall := state.Downgrade(); stall != nil {
 		return workload.Obstacle{Report: stall}
 	}
 	return nil
 }
 
-func (p *pass) keepServices(ctx context.Context, _ *plan.World) error {
+func (p *pass) keepServices(ctx context.Context, _ *plan.State) error {
 	var service, headless corev1.Service
 	name := p.cluster.Name
 	return cmp.Or(
@@ -63,10 +63,10 @@ func (p *pass) keepServices(ctx context.Context, _ *plan.World) error {
 	)
 }
 
-func (p *pass) keepClaims(ctx context.Context, world *plan.World) error {
+func (p *pass) keepClaims(ctx context.Context, state *plan.State) error {
 	storages := map[string]*v1alpha1.Storage{contract.DataVolume: p.cluster.Spec.Storage, contract.NodeConfVolume: p.cluster.Spec.NodeConfStorage}
 	var errs []error
-	for name, claim := range world.Claims {
+	for name, claim := range state.Claims {
 		// A second owner would keep a claim that is to go with its retired node.
 		going := claim.DeletionTimestamp != nil || slices.ContainsFunc(claim.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == "ValkeyNode" })
 		for volume, storage := range storages {
@@ -79,22 +79,22 @@ func (p *pass) keepClaims(ctx context.Context, world *plan.World) error {
 }
 
 // keepVolumes writes the budgets first, as the engine may evict a pod as soon as it sees the policy.
-func (p *pass) keepVolumes(ctx context.Context, world *plan.World) error {
-	volumes := world.Volumes()
+func (p *pass) keepVolumes(ctx context.Context, state *plan.State) error {
+	volumes := state.Volumes()
 	layout := workload.Layout(volumes)
 	declare := func(spec *v1alpha1.VolumePolicySpec) {
-		if len(world.Changes) == 0 {
-			workload.DropSpentRollbacks(spec, world.Claims)
+		if len(state.Changes) == 0 {
+			workload.DropSpentRollbacks(spec, state.Claims)
 		}
 		workload.DeclareVolumes(spec, manifest.LayoutLabels(p.cluster.Name, layout), volumes, p.cluster.Spec.PodOptions)
 	}
 	changing := false
-	if world.Policy != nil && len(volumes) > 0 {
-		wanted := world.Policy.Spec.DeepCopy()
+	if state.Policy != nil && len(volumes) > 0 {
+		wanted := state.Policy.Spec.DeepCopy()
 		declare(wanted)
-		changing = !equality.Semantic.DeepEqual(*wanted, world.Policy.Spec)
+		changing = !equality.Semantic.DeepEqual(*wanted, state.Policy.Spec)
 	}
-	if err := p.keepBudgets(ctx, world.Budgets(changing)); err != nil {
+	if err := p.keepBudgets(ctx, state.Budgets(changing)); err != nil {
 		return err
 	}
 	var policy v1alpha1.VolumePolicy
@@ -102,12 +102,12 @@ func (p *pass) keepVolumes(ctx context.Context, world *plan.World) error {
 		return p.keeper.Discard(ctx, p.cluster.Name, &policy)
 	}
 	// A policy that targets nothing would call that a stall.
-	if !slices.ContainsFunc(world.Members, func(m *plan.Member) bool { return m.Node.Labels[v1alpha1.LayoutLabel] == layout && m.Revised }) {
+	if !slices.ContainsFunc(state.Members, func(m *plan.Member) bool { return m.Node.Labels[v1alpha1.LayoutLabel] == layout && m.Revised }) {
 		return nil
 	}
 	err := p.keeper.Keep(ctx, p.cluster.Name, &policy, func() error { declare(&policy.Spec); return nil })
 	if err == nil {
-		world.Policy = &policy
+		state.Policy = &policy
 	}
 	return err
 }

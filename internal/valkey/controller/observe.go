@@ -21,8 +21,8 @@ import (
 // +kubebuilder:rbac:groups="",resources=pods;persistentvolumeclaims,verbs=list;watch
 
 // observe reads Stowage's own kinds from one reader, and the cluster's other objects from another.
-func (p *pass) observe(ctx context.Context, kinds, owned client.Reader) (plan.World, error) {
-	world := plan.World{Now: p.Now(), Cluster: p.cluster, Asked: p.memory.asked, Syncs: p.memory.syncs, Claims: map[string]*corev1.PersistentVolumeClaim{}}
+func (p *pass) observe(ctx context.Context, kinds, owned client.Reader) (plan.State, error) {
+	state := plan.State{Now: p.Now(), Cluster: p.cluster, Asked: p.memory.asked, Syncs: p.memory.syncs, Claims: map[string]*corev1.PersistentVolumeClaim{}}
 	var (
 		nodes  v1alpha1.ValkeyNodeList
 		pods   corev1.PodList
@@ -30,30 +30,30 @@ func (p *pass) observe(ctx context.Context, kinds, owned client.Reader) (plan.Wo
 	)
 	here, labelled := client.InNamespace(p.cluster.Namespace), client.MatchingLabels(p.keeper.Labels)
 	err := errors.Join(kinds.List(ctx, &nodes, here, labelled), owned.List(ctx, &pods, here, labelled), owned.List(ctx, &claims, here, labelled),
-		p.observeVolumes(ctx, kinds, &world), p.readLogin(ctx))
+		p.observeVolumes(ctx, kinds, &state), p.readLogin(ctx))
 	if err != nil {
-		return world, err
+		return state, err
 	}
 	for i := range claims.Items {
 		claim := &claims.Items[i]
 		if slices.ContainsFunc(claim.OwnerReferences, p.keeper.IsPredecessor) {
-			return world, workload.Obstacle{Report: report.Progressing("Waiting for claim %s of an earlier cluster to be deleted.", claim.Name)}
+			return state, workload.Obstacle{Report: report.Progressing("Waiting for claim %s of an earlier cluster to be deleted.", claim.Name)}
 		}
-		world.Claims[claim.Name] = claim
+		state.Claims[claim.Name] = claim
 	}
 	slices.SortFunc(nodes.Items, func(a, b v1alpha1.ValkeyNode) int { return strings.Compare(a.Name, b.Name) })
 	for i := range nodes.Items {
 		node := &nodes.Items[i]
 		if err := p.adopt(ctx, node); err != nil {
-			return world, err
+			return state, err
 		}
 		if node.DeletionTimestamp == nil {
-			world.Members = append(world.Members, &plan.Member{Name: node.Name, Node: node})
+			state.Members = append(state.Members, &plan.Member{Name: node.Name, Node: node})
 		}
 	}
-	matchPods(&world, pods.Items)
-	p.probe(ctx, world)
-	return world, nil
+	matchPods(&state, pods.Items)
+	p.probe(ctx, state)
+	return state, nil
 }
 
 func (p *pass) adopt(ctx context.Context, node *v1alpha1.ValkeyNode) error {
@@ -66,13 +66,13 @@ func (p *pass) adopt(ctx context.Context, node *v1alpha1.ValkeyNode) error {
 	return p.Client.Update(ctx, node)
 }
 
-func (p *pass) observeVolumes(ctx context.Context, reader client.Reader, world *plan.World) (err error) {
-	world.Policy, world.Changes, err = workload.ReadPolicy(ctx, reader, p.cluster)
+func (p *pass) observeVolumes(ctx context.Context, reader client.Reader, state *plan.State) (err error) {
+	state.Policy, state.Changes, err = workload.ReadPolicy(ctx, reader, p.cluster)
 	return err
 }
 
 // matchPods gives each member its pod. A Deployment may have others that are on their way out.
-func matchPods(world *plan.World, pods []corev1.Pod) {
+func matchPods(state *plan.State, pods []corev1.Pod) {
 	leaving := func(pod *corev1.Pod) int {
 		if pod.DeletionTimestamp != nil || workload.HasEnded(pod) {
 			return 1
@@ -88,15 +88,15 @@ func matchPods(world *plan.World, pods []corev1.Pod) {
 	for i := range pods {
 		pod := &pods[i]
 		name := pod.Labels[v1alpha1.MemberLabel]
-		at := slices.IndexFunc(world.Members, func(m *plan.Member) bool {
+		at := slices.IndexFunc(state.Members, func(m *plan.Member) bool {
 			// The pod of an earlier node of the same name may still be stopping. One from a backup has this node's claims, and stays.
 			restored := pod.Name == contract.Host(name) && pod.DeletionTimestamp == nil && !m.Node.Spec.StartEmpty
 			return m.Name == name && m.Pod == nil && (restored || pod.Annotations[v1alpha1.OwnerAnnotation] == string(m.Node.UID))
 		})
 		if at >= 0 {
-			world.Members[at].Pod = pod
+			state.Members[at].Pod = pod
 		} else {
-			world.Departing = append(world.Departing, &plan.Member{Name: name, Pod: pod})
+			state.Departing = append(state.Departing, &plan.Member{Name: name, Pod: pod})
 		}
 	}
 }

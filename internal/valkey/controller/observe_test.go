@@ -28,10 +28,10 @@ func TestWhichPodIsAMembers(t *testing.T) {
 			pod.DeletionTimestamp = new(metav1.Now())
 		}
 		node := &v1alpha1.ValkeyNode{ObjectMeta: metav1.ObjectMeta{UID: "now"}, Spec: v1alpha1.ValkeyNodeSpec{StartEmpty: c.startEmpty}}
-		world := plan.World{Members: []*plan.Member{{Name: "db-0-0", Node: node}}}
-		matchPods(&world, []corev1.Pod{pod})
-		if (world.Members[0].Pod != nil) != c.want || (len(world.Departing) == 0) != c.want {
-			t.Errorf("For %s, got %+v, with %d departing.", name, world.Members[0].Pod, len(world.Departing))
+		state := plan.State{Members: []*plan.Member{{Name: "db-0-0", Node: node}}}
+		matchPods(&state, []corev1.Pod{pod})
+		if (state.Members[0].Pod != nil) != c.want || (len(state.Departing) == 0) != c.want {
+			t.Errorf("For %s, got %+v, with %d departing.", name, state.Members[0].Pod, len(state.Departing))
 		}
 	}
 }

@@ -27,11 +27,11 @@ const (
 )
 
 // probe asks every agent, and then its server.
-func (p *pass) probe(ctx context.Context, world plan.World) {
+func (p *pass) probe(ctx context.Context, state plan.State) {
 	var group errgroup.Group
 	group.SetLimit(probesAtOnce)
-	maps.DeleteFunc(p.memory.refusals, func(_ types.UID, r refusal) bool { return world.Now.Sub(r.at) > refusalLifetime })
-	members := slices.Concat(world.Members, world.Departing)
+	maps.DeleteFunc(p.memory.refusals, func(_ types.UID, r refusal) bool { return state.Now.Sub(r.at) > refusalLifetime })
+	members := slices.Concat(state.Members, state.Departing)
 	for _, m := range members {
 		// The address of a pod that has ended may be another's by now.
 		if m.IP() == "" || workload.HasEnded(m.Pod) {
@@ -49,7 +49,7 @@ func (p *pass) probe(ctx context.Context, world plan.World) {
 	_ = group.Wait() // Each member has its own error.
 	for _, m := range members {
 		if agentHasExited(m) {
-			p.memory.noteRefusal(m.Pod.UID, refusal{err: m.Silence, at: world.Now})
+			p.memory.noteRefusal(m.Pod.UID, refusal{err: m.Silence, at: state.Now})
 		}
 	}
 }

@@ -58,48 +58,48 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	p := &pass{Operator: r.Operator, cluster: &cluster, memory: r.memories.Of(request.NamespacedName), keeper: r.Keeper("ValkeyCluster", &cluster, manifest.Labels(cluster.Name))}
-	world, next, err := p.run(ctx)
+	state, next, err := p.run(ctx)
 	if obstacle := workload.ObstacleOf(err); obstacle != nil {
 		next.Report, next.Summary, next.Formed, err = *obstacle, cluster.Status.Summary, cluster.Status.Formed, nil
 	}
 	if err == nil {
-		err = p.saveStatus(ctx, world, next)
+		err = p.saveStatus(ctx, state, next)
 	}
 	return p.memory.Conclude(next.Report, err, r.Now())
 }
 
 // run acts only on what the API server says. The cache shows whether there is anything to do, unless the last pass did.
-func (p *pass) run(ctx context.Context) (world plan.World, next plan.Plan, err error) {
+func (p *pass) run(ctx context.Context) (state plan.State, next plan.Plan, err error) {
 	if !p.memory.acted {
-		wouldWrite := p.Rehearse(&p.keeper, func() { world, next, err = p.decide(ctx, p.Client, p.Owned) })
+		wouldWrite := p.Rehearse(&p.keeper, func() { state, next, err = p.decide(ctx, p.Client, p.Owned) })
 		if !wouldWrite && (err != nil || len(next.Steps) == 0) {
-			return world, next, err
+			return state, next, err
 		}
 	}
 	p.memory.acted = false
 	if err := p.readCluster(ctx); err != nil {
-		return plan.World{}, plan.Plan{}, err
+		return plan.State{}, plan.Plan{}, err
 	}
-	if world, next, err = p.decide(ctx, p.Live, p.Live); err != nil {
-		return world, next, err
+	if state, next, err = p.decide(ctx, p.Live, p.Live); err != nil {
+		return state, next, err
 	}
-	failure := p.act(ctx, world, next.Steps)
+	failure := p.act(ctx, state, next.Steps)
 	if failure != nil && (failure.Stalled || !next.Report.Stalled) {
 		next.Report = *failure
 	}
 	p.memory.acted = len(next.Steps) > 0 && failure == nil
-	return world, next, nil
+	return state, next, nil
 }
 
-func (p *pass) decide(ctx context.Context, kinds, owned client.Reader) (plan.World, plan.Plan, error) {
-	world, err := p.observe(ctx, kinds, owned)
+func (p *pass) decide(ctx context.Context, kinds, owned client.Reader) (plan.State, plan.Plan, error) {
+	state, err := p.observe(ctx, kinds, owned)
 	if err == nil {
-		err = p.keepObjects(ctx, &world)
+		err = p.keepObjects(ctx, &state)
 	}
 	if err != nil {
-		return plan.World{}, plan.Plan{}, err
+		return plan.State{}, plan.Plan{}, err
 	}
-	next := plan.Decide(world)
+	next := plan.Decide(state)
 	p.memory.syncs = next.Syncs
-	return world, next, nil
+	return state, next, nil
 }

@@ -55,18 +55,18 @@ func (p *pass) filesDigest(node *v1alpha1.ValkeyNode) string {
 
 // keepShared publishes what the servers need. Users or certificates that will not do block the spec, and the servers
 // keep those that they have, so that any of them can still restart.
-func (p *pass) keepShared(ctx context.Context, world *plan.World) error {
+func (p *pass) keepShared(ctx context.Context, state *plan.State) error {
 	users, usersErr := p.users(ctx)
 	if usersErr == nil {
-		usersErr = p.tryRules(ctx, *world, users)
+		usersErr = p.tryRules(ctx, *state, users)
 	}
 	var bundle certificate.Bundle
 	var bundleErr error
 	if p.cluster.Spec.TLS.On() {
-		bundle, bundleErr = p.keeper.Certificates(ctx, p.cluster.Spec.TLS, manifest.DNSNames(p.cluster), world.Now)
+		bundle, bundleErr = p.keeper.Certificates(ctx, p.cluster.Spec.TLS, manifest.DNSNames(p.cluster), state.Now)
 	}
 	for _, err := range []error{usersErr, bundleErr} {
-		if err := workload.Block(&world.Blocked, err); err != nil {
+		if err := workload.Block(&state.Blocked, err); err != nil {
 			return err
 		}
 		if err != nil && p.shared.UID == "" {
@@ -77,7 +77,7 @@ func (p *pass) keepShared(ctx context.Context, world *plan.World) error {
 	var secret corev1.Secret
 	err := p.keeper.Keep(ctx, manifest.ServersName(p.cluster.Name), &secret, func() (err error) {
 		shared := published(&secret)
-		shared.Password, shared.Shards = cmp.Or(shared.Password, rand.Text()), roster(shared.Shards, world.Members)
+		shared.Password, shared.Shards = cmp.Or(shared.Password, rand.Text()), roster(shared.Shards, state.Members)
 		ensurePassword(&secret, manifest.ExporterPasswordKey)
 		if usersErr == nil {
 			exporter := contract.User{Name: manifest.ExporterUser, Rules: manifest.ExporterRules, Hashes: []string{contract.Digest(secret.Data[manifest.ExporterPasswordKey])}}
@@ -170,14 +170,14 @@ func (p *pass) keepAuth(ctx context.Context, name string) error {
 }
 
 // tryRules has a server check new rules, since none would start with rules that it does not accept.
-func (p *pass) tryRules(ctx context.Context, world plan.World, users []contract.User) error {
+func (p *pass) tryRules(ctx context.Context, state plan.State, users []contract.User) error {
 	known := published(&p.shared).Users
-	at := slices.IndexFunc(world.Members, func(m *plan.Member) bool { return m.Server != nil })
+	at := slices.IndexFunc(state.Members, func(m *plan.Member) bool { return m.Server != nil })
 	for _, user := range users {
 		if at < 0 || slices.ContainsFunc(known, func(old contract.User) bool { return old.Rules == user.Rules }) {
 			continue
 		}
-		err := p.talk(ctx, world.Members[at], func(conn *server.Conn) error { return conn.TryRules(ctx, strings.Fields(user.Rules)) })
+		err := p.talk(ctx, state.Members[at], func(conn *server.Conn) error { return conn.TryRules(ctx, strings.Fields(user.Rules)) })
 		if refusal, ok := errors.AsType[*server.Refusal](err); ok {
 			return workload.Obstacle{Report: report.Stall(v1alpha1.ReasonInvalidSetting,
 				"The rules of user %s are not applied: %s. Correct them in spec.users.", user.Name, report.Quote(refusal))}

@@ -14,8 +14,8 @@ import (
 // +kubebuilder:rbac:groups=stowage.dev,resources=valkeyclusters/status;valkeynodes/status,verbs=update
 
 // saveStatus writes the nodes' first, so that whoever sees the cluster Ready finds their roles.
-func (p *pass) saveStatus(ctx context.Context, world plan.World, next plan.Plan) error {
-	for _, m := range world.Members {
+func (p *pass) saveStatus(ctx context.Context, state plan.State, next plan.Plan) error {
+	for _, m := range state.Members {
 		if status := next.Nodes[m.Name]; status != m.Node.Status {
 			m.Node.Status = status
 			// A step of this pass may have written or deleted the node. What it has to say of that still counts.

@@ -43,21 +43,21 @@ func Budget(budget *policyv1.PodDisruptionBudget, cluster *v1alpha1.ValkeyCluste
 }
 
 // StatefulSet leaves it to the operator to replace the pod, which it does through the shard's budget.
-func StatefulSet(set *appsv1.StatefulSet, cluster *v1alpha1.ValkeyCluster, node *v1alpha1.ValkeyNode, site workload.ReadSite) error {
+func StatefulSet(set *appsv1.StatefulSet, cluster *v1alpha1.ValkeyCluster, node *v1alpha1.ValkeyNode, platform workload.ReadPlatform) error {
 	if workload.StatefulSet(set, memberSelector(cluster.Name, node), ServersName(cluster.Name)) {
 		for _, volume := range Volumes(&node.Spec.Server) {
 			set.Spec.VolumeClaimTemplates = append(set.Spec.VolumeClaimTemplates, volume.Template(set.Labels))
 		}
 	}
 	set.Spec.Replicas = new(int32(1))
-	return revise(&set.Spec.Template, cluster, node, site)
+	return revise(&set.Spec.Template, cluster, node, platform)
 }
 
 // Deployment is given a new revision only while its server is down.
-func Deployment(deployment *appsv1.Deployment, cluster *v1alpha1.ValkeyCluster, node *v1alpha1.ValkeyNode, site workload.ReadSite) error {
+func Deployment(deployment *appsv1.Deployment, cluster *v1alpha1.ValkeyCluster, node *v1alpha1.ValkeyNode, platform workload.ReadPlatform) error {
 	deployment.Spec.Selector, deployment.Spec.Replicas = &metav1.LabelSelector{MatchLabels: memberSelector(cluster.Name, node)}, new(int32(1))
 	deployment.Spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
-	return revise(&deployment.Spec.Template, cluster, node, site)
+	return revise(&deployment.Spec.Template, cluster, node, platform)
 }
 
 func memberSelector(cluster string, node *v1alpha1.ValkeyNode) map[string]string {
@@ -65,11 +65,11 @@ func memberSelector(cluster string, node *v1alpha1.ValkeyNode) map[string]string
 }
 
 // revise writes a template only for a new revision, so that an upgrade of the operator restarts nothing.
-func revise(template *corev1.PodTemplateSpec, cluster *v1alpha1.ValkeyCluster, node *v1alpha1.ValkeyNode, site workload.ReadSite) error {
+func revise(template *corev1.PodTemplateSpec, cluster *v1alpha1.ValkeyCluster, node *v1alpha1.ValkeyNode, platform workload.ReadPlatform) error {
 	if template.Annotations[v1alpha1.OwnerAnnotation] == string(node.UID) && template.Annotations[v1alpha1.RevisionAnnotation] == Revision(node) {
 		return nil
 	}
-	found, err := site()
+	found, err := platform()
 	if err == nil {
 		*template, err = PodTemplate(cluster, node, found)
 	}

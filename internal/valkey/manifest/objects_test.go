@@ -28,8 +28,8 @@ func TestANewOperatorReachesAPodOnlyWithANewRevisionOrNode(t *testing.T) {
 		{func() { node.UID = "second" }, "stowage:3", "stowage:3"},
 	} {
 		step.change()
-		site := func() (workload.Site, error) { return workload.Site{AgentImage: step.operator}, nil }
-		if err := errors.Join(StatefulSet(&set, &cluster, &node, site), Deployment(&deployment, &cluster, &node, site)); err != nil {
+		platform := func() (workload.Platform, error) { return workload.Platform{AgentImage: step.operator}, nil }
+		if err := errors.Join(StatefulSet(&set, &cluster, &node, platform), Deployment(&deployment, &cluster, &node, platform)); err != nil {
 			t.Fatal(err)
 		}
 		for _, pod := range []corev1.PodSpec{set.Spec.Template.Spec, deployment.Spec.Template.Spec} {

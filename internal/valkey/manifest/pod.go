@@ -27,10 +27,10 @@ const (
 var socketMount = corev1.VolumeMount{Name: "stowage-socket", MountPath: contract.SocketMount}
 
 // PodTemplate has no liveness probe. Only the agent can tell a server that hangs from one that is busy.
-func PodTemplate(cluster *v1alpha1.ValkeyCluster, node *v1alpha1.ValkeyNode, site workload.Site) (corev1.PodTemplateSpec, error) {
+func PodTemplate(cluster *v1alpha1.ValkeyCluster, node *v1alpha1.ValkeyNode, platform workload.Platform) (corev1.PodTemplateSpec, error) {
 	spec := &node.Spec.Server
 	pod := workload.Pod{
-		Site: site, Options: spec.PodOptions,
+		Platform: platform, Options: spec.PodOptions,
 		Labels: MemberLabels(cluster.Name, node.Spec.Shard, node.Name, node.Labels[v1alpha1.LayoutLabel]),
 		Peers:  ShardLabels(cluster.Name, node.Spec.Shard), Siblings: Labels(cluster.Name),
 		Server: serverContainer(cluster, node),

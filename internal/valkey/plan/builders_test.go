@@ -221,11 +221,11 @@ func only(text string, cutShort bool) event {
 var openSlot = all(only("MoveKeys", true), wait(tickTime))
 
 // A sight changes what the operator observes, for what the simulation does not have.
-type sight func(*World)
+type sight func(*State)
 
 func seen(member string, change func(*Member)) sight {
-	return func(w *World) {
-		change(w.Members[slices.IndexFunc(w.Members, func(m *Member) bool { return m.Name == member })])
+	return func(st *State) {
+		change(st.Members[slices.IndexFunc(st.Members, func(m *Member) bool { return m.Name == member })])
 	}
 }
 
@@ -253,11 +253,11 @@ func play(t *testing.T, scenarios []scenario) {
 	for _, s := range scenarios {
 		t.Run(s.name, func(t *testing.T) {
 			r := declared(t, s.events...)
-			world := r.observe()
+			state := r.observe()
 			if s.sight != nil {
-				s.sight(&world)
+				s.sight(&state)
 			}
-			plan := Decide(world)
+			plan := Decide(state)
 			var steps []string
 			for _, step := range plan.Steps {
 				if step.ID, _, _ = strings.Cut(step.ID, "#"); s.about == "" || step.Action == s.about {

@@ -47,11 +47,11 @@ type run struct {
 }
 
 func (r *run) fail(format string, args ...any) {
-	var state []string
+	var lines []string
 	for _, m := range r.observe().Members {
-		state = append(state, fmt.Sprintf("%s: id %s, follows %q, slots %v", m.Name, m.ID(), m.me().PrimaryID, m.me().Slots))
+		lines = append(lines, fmt.Sprintf("%s: id %s, follows %q, slots %v", m.Name, m.ID(), m.me().PrimaryID, m.me().Slots))
 	}
-	r.t.Fatalf("%s\n%s\n%+v\nafter:\n%s", fmt.Sprintf(format, args...), strings.Join(state, "\n"), r.decide().Report,
+	r.t.Fatalf("%s\n%s\n%+v\nafter:\n%s", fmt.Sprintf(format, args...), strings.Join(lines, "\n"), r.decide().Report,
 		strings.Join(r.log[max(len(r.log)-200, 0):], "; "))
 }
 

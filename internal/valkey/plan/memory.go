@@ -44,11 +44,11 @@ func checkMemory(config map[string]v1alpha1.Setting, spec *v1alpha1.ValkeyServer
 }
 
 // cramped reports whether a replica would refuse writes or evict keys that its primary does not, once it took over.
-func (w World) cramped(m *Member) bool {
+func (st State) cramped(m *Member) bool {
 	if m.Server == nil || m.Server.MaxMemory == 0 || m.Server.DataBytes <= m.Server.MaxMemory {
 		return false
 	}
-	return slices.ContainsFunc(w.Members, func(primary *Member) bool {
+	return slices.ContainsFunc(st.Members, func(primary *Member) bool {
 		return primary.ID() == m.me().PrimaryID && answers(primary) && (primary.Server.MaxMemory == 0 || m.Server.MaxMemory < primary.Server.MaxMemory)
 	})
 }

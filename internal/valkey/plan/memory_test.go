@@ -43,8 +43,8 @@ func TestMemory(t *testing.T) {
 func TestNoShardGoesToAServerThatItsKeysDoNotFit(t *testing.T) {
 	// The primary db-0-0 has 700Mi of keys, and was started without a maxmemory.
 	bounded := func(primary, replica int64) sight {
-		return func(w *World) {
-			for _, m := range w.Members {
+		return func(st *State) {
+			for _, m := range st.Members {
 				if m.Server != nil && m.Node.Spec.Shard == 0 {
 					m.Server.DataBytes, m.Server.MaxMemory = 700<<20, map[bool]int64{true: primary, false: replica}[m.Serves()]<<20
 				}
@@ -82,7 +82,7 @@ func TestAFailingSync(t *testing.T) {
 		{name: "an overrun is named", events: given(unsynced), sight: copies(4, 3), reason: failed, says: "client-output-buffer-limit"},
 		{
 			name: "the copies of the past do not count", events: given(unsynced), reason: v1alpha1.ReasonProgressing,
-			sight: func(w *World) { copies(9, 9)(w); w.Syncs = nil },
+			sight: func(st *State) { copies(9, 9)(st); st.Syncs = nil },
 		},
 		{
 			name: "one that never begins is quoted", events: given(unsynced, wait(2*workload.Patience)), reason: failed, says: "It says: No route",
@@ -101,9 +101,9 @@ func TestAFailingSync(t *testing.T) {
 
 func TestAVolumeChangeStopsNoPrimaryWhoseKeysDoNotFitItsReplica(t *testing.T) {
 	for want, events := range map[int32]event{2: all(), 1: all(image("v2"), pass)} {
-		world := declared(t, shards(1), settle, events).observe()
-		seen("db-0-1", func(m *Member) { m.Server.DataBytes, m.Server.MaxMemory = 700<<20, 595<<20 })(&world)
-		if got := world.Budgets(true)[0]; got != want {
+		state := declared(t, shards(1), settle, events).observe()
+		seen("db-0-1", func(m *Member) { m.Server.DataBytes, m.Server.MaxMemory = 700<<20, 595<<20 })(&state)
+		if got := state.Budgets(true)[0]; got != want {
 			t.Errorf("%d pods must stay, want %d.", got, want)
 		}
 	}

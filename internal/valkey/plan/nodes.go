@@ -20,10 +20,10 @@ import (
 const maxShards = 100
 
 // ClaimsOf returns those of a member's claims that exist, by volume.
-func (w World) ClaimsOf(member string) map[string]*corev1.PersistentVolumeClaim {
+func (st State) ClaimsOf(member string) map[string]*corev1.PersistentVolumeClaim {
 	claims := map[string]*corev1.PersistentVolumeClaim{}
 	for _, volume := range []string{contract.DataVolume, contract.NodeConfVolume} {
-		if claim := w.Claims[manifest.ClaimName(volume, member)]; claim != nil {
+		if claim := st.Claims[manifest.ClaimName(volume, member)]; claim != nil {
 			claims[volume] = claim
 		}
 	}

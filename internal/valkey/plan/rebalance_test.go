@@ -44,7 +44,7 @@ func TestRebalance(t *testing.T) {
 	}, {
 		name:   "nor while a volume changes, whose stall is shown",
 		events: given(grown, changeVolume("db-1-1")),
-		sight:  func(w *World) { w.Policy = policyThatSays(report.Stall(v1alpha1.ReasonQuotaExceeded, "No quota.")) },
+		sight:  func(st *State) { st.Policy = policyThatSays(report.Stall(v1alpha1.ReasonQuotaExceeded, "No quota.")) },
 		reason: v1alpha1.ReasonQuotaExceeded,
 	}, {
 		name:   "a running migration holds up a roll",
@@ -222,14 +222,14 @@ func TestFunctions(t *testing.T) {
 func TestRoomForAScaleIn(t *testing.T) {
 	// Shard 1 is to give its 100Mi to shard 0, which uses 50Mi.
 	having := func(member string, change func(*Member)) sight {
-		return func(w *World) {
-			for _, m := range w.Members {
+		return func(st *State) {
+			for _, m := range st.Members {
 				m.Server.UsedMemory, m.Server.DataBytes = 50<<20, 40<<20
 			}
 			seen("db-1-0", func(m *Member) {
 				m.Server.DataBytes, m.Server.Keys, m.KeysBySlot = 100<<20, 10, map[int]int64{9000: 10}
-			})(w)
-			seen(member, change)(w)
+			})(st)
+			seen(member, change)(st)
 		}
 	}
 	events, refused := given(shards(2), settle, shards(1)), v1alpha1.ReasonDataDoesNotFit

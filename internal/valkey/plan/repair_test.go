@@ -92,7 +92,7 @@ func TestRepair(t *testing.T) {
 	}, {
 		name:   "two servers with one identity are left alone",
 		events: given(shards(1), settle),
-		sight:  func(w *World) { w.Members[1].Server = w.Members[0].Server },
+		sight:  func(st *State) { st.Members[1].Server = st.Members[0].Server },
 		reason: v1alpha1.ReasonForeignData,
 	}, {
 		name:   "Redis is made to tell of a new role",
@@ -125,9 +125,9 @@ func TestRescue(t *testing.T) {
 	}, {
 		name:   "nor while the old pod may be running",
 		events: given(settle, loseClaims("db-0-0"), started),
-		sight: func(w *World) {
-			seen("db-0-1", linkedUntil(quietLink))(w)
-			w.Departing = []*Member{{Name: "db-0-0"}}
+		sight: func(st *State) {
+			seen("db-0-1", linkedUntil(quietLink))(st)
+			st.Departing = []*Member{{Name: "db-0-0"}}
 		},
 		about: Promote,
 	}, {

@@ -18,9 +18,9 @@ func (c *cluster) needsReplacing(m *Member) bool {
 }
 
 // change is the one that is to stop a member's pod, if any.
-func (w World) change(m *Member) *v1alpha1.VolumeChange {
-	if i := slices.IndexFunc(w.Changes, func(change v1alpha1.VolumeChange) bool { return change.Spec.StatefulSet == m.Name }); i >= 0 {
-		return &w.Changes[i]
+func (st State) change(m *Member) *v1alpha1.VolumeChange {
+	if i := slices.IndexFunc(st.Changes, func(change v1alpha1.VolumeChange) bool { return change.Spec.StatefulSet == m.Name }); i >= 0 {
+		return &st.Changes[i]
 	}
 	return nil
 }

@@ -216,8 +216,8 @@ func TestStandIns(t *testing.T) {
 	}, {
 		name:   "the cluster is not Ready while it is there, though the policy is ahead of its change",
 		events: given(alone, changeVolume("db-1-0"), until("Retire"), started),
-		sight: func(w *World) {
-			w.Changes = []v1alpha1.VolumeChange{{Spec: v1alpha1.VolumeChangeSpec{StatefulSet: "db-1-0"}}}
+		sight: func(st *State) {
+			st.Changes = []v1alpha1.VolumeChange{{Spec: v1alpha1.VolumeChangeSpec{StatefulSet: "db-1-0"}}}
 		},
 		reason: v1alpha1.ReasonProgressing, says: "volumes of db-1-0",
 	}, {

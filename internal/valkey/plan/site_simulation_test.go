@@ -307,27 +307,27 @@ func (i *identity) hasMet(member string) bool {
 
 func (p *pod) serving() bool { return p.process != nil && p.Serves() }
 
-func (s *site) observe() World {
-	world := World{Now: s.now, Cluster: s.cluster, Changes: slices.Clone(s.changes), Asked: s.asked, Syncs: s.syncs, Claims: map[string]*corev1.PersistentVolumeClaim{}}
+func (s *site) observe() State {
+	state := State{Now: s.now, Cluster: s.cluster, Changes: slices.Clone(s.changes), Asked: s.asked, Syncs: s.syncs, Claims: map[string]*corev1.PersistentVolumeClaim{}}
 	for name, d := range s.disks {
-		world.Claims[name] = d.claim.DeepCopy()
+		state.Claims[name] = d.claim.DeepCopy()
 	}
 	for _, node := range sorted(s.nodes) {
 		m := s.probe(node.Name, s.pods[node.Name])
 		m.Node, m.Revised = node, true
-		world.Members = append(world.Members, m)
+		state.Members = append(state.Members, m)
 	}
 	for _, p := range s.departing {
-		world.Departing = append(world.Departing, s.probe(p.node.Name, p))
+		state.Departing = append(state.Departing, s.probe(p.node.Name, p))
 	}
 	if len(manifest.Volumes(&s.cluster.Spec.ValkeyServer)) > 0 {
 		said := &report.Report{Reason: v1alpha1.ReasonSatisfied}
 		if len(s.changes) > 0 {
 			said = report.Progressing("Changing a volume.")
 		}
-		world.Policy = policyThatSays(said)
+		state.Policy = policyThatSays(said)
 	}
-	return world
+	return state
 }
 
 func policyThatSays(said *report.Report) *v1alpha1.VolumePolicy {

@@ -46,33 +46,33 @@ func TestReport(t *testing.T) {
 		{name: "which hides no other matter", events: given(settle, losePod("db-1-1")), sight: autoGrowBlocked, reason: progressing, says: "the pod of db-1-1"},
 		{
 			name: "and is why a full disk stays so", events: settled, reason: v1alpha1.ReasonDiskFull, says: "No way.",
-			sight: func(w *World) { autoGrowBlocked(w); replica(func(m *Member) { m.Server.WriteFailed = true })(w) },
+			sight: func(st *State) { autoGrowBlocked(st); replica(func(m *Member) { m.Server.WriteFailed = true })(st) },
 		},
-		{name: "the policy is out of date", events: settled, sight: func(w *World) { w.Policy.Generation++ }, reason: progressing},
+		{name: "the policy is out of date", events: settled, sight: func(st *State) { st.Policy.Generation++ }, reason: progressing},
 		{
 			name: "the policy stalls", events: settled, reason: v1alpha1.ReasonRestartNotAllowed, says: "VolumePolicy db: Set spec.allow. The policy takes",
-			sight: func(w *World) {
-				w.Policy = policyThatSays(report.Stall(v1alpha1.ReasonRestartNotAllowed, "Set spec.allow."))
+			sight: func(st *State) {
+				st.Policy = policyThatSays(report.Stall(v1alpha1.ReasonRestartNotAllowed, "Set spec.allow."))
 			},
 		},
 	})
 }
 
-func autoGrowBlocked(w *World) {
-	w.Policy = policyThatSays(report.Stall(v1alpha1.ReasonAutoGrowBlocked, "No way."))
+func autoGrowBlocked(st *State) {
+	st.Policy = policyThatSays(report.Stall(v1alpha1.ReasonAutoGrowBlocked, "No way."))
 }
 
 func sized(member, size string) sight {
-	return func(w *World) {
-		w.ClaimsOf(member)[contract.DataVolume].Status.Capacity = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(size)}
+	return func(st *State) {
+		st.ClaimsOf(member)[contract.DataVolume].Status.Capacity = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(size)}
 	}
 }
 
 func TestSummaryAndNodes(t *testing.T) {
 	r := declared(t, settle, cutOff("db-1-1"), started)
-	world := r.observe()
-	sized("db-2-1", "500Mi")(&world)
-	plan := Decide(world)
+	state := r.observe()
+	sized("db-2-1", "500Mi")(&state)
+	plan := Decide(state)
 	if want := (v1alpha1.ValkeySummary{Shards: "3/3", Replicas: "2/3", Disks: "5/6"}); plan.Summary != want {
 		t.Errorf("got %+v, want %+v", plan.Summary, want)
 	}
@@ -126,14 +126,14 @@ func TestVolumesMakeRoomForAFirstCopy(t *testing.T) {
 		{"nor once the copy is made", "100Gi", 3 << 30, true, "1Gi"},
 		{"nor without autoGrow", "", 3 << 30, false, "1Gi"},
 	} {
-		world := declared(t, shards(1), settle).observe()
-		storage := world.Cluster.Spec.Storage
+		state := declared(t, shards(1), settle).observe()
+		storage := state.Cluster.Spec.Storage
 		if c.limit != "" {
 			storage.AutoGrow = &v1alpha1.AutoGrow{Limit: resource.MustParse(c.limit)}
 		}
-		sized("db-0-0", "8Gi")(&world)
-		world.Members[0].Agent.UsedBytes, world.Members[1].Agent.Ready = c.used, c.inSync
-		if got := world.Volumes()[0].Size.String(); got != c.want || storage.Size.String() != "1Gi" {
+		sized("db-0-0", "8Gi")(&state)
+		state.Members[0].Agent.UsedBytes, state.Members[1].Agent.Ready = c.used, c.inSync
+		if got := state.Volumes()[0].Size.String(); got != c.want || storage.Size.String() != "1Gi" {
 			t.Errorf("%s: got %s, want %s, and the spec says %s", c.name, got, c.want, storage.Size)
 		}
 	}

@@ -15,15 +15,15 @@ import (
 //
 // A new replica's claim has the declared size, though its primary's may have grown far past that. It would fail its
 // first copy, delete it, and never look full. So the floor rises to the primary's size until the copy has been made.
-func (w World) Volumes() []workload.Volume {
-	volumes := manifest.Volumes(&w.Cluster.Spec.ValkeyServer)
+func (st State) Volumes() []workload.Volume {
+	volumes := manifest.Volumes(&st.Cluster.Spec.ValkeyServer)
 	if len(volumes) == 0 || volumes[0].Name != contract.DataVolume || volumes[0].AutoGrow == nil {
 		return volumes
 	}
 	data := volumes[0].DeepCopy()
-	for _, primary := range pick.Where(w.Members, func(m *Member) bool { return m.Serves() && m.Agent != nil }) {
-		for _, replica := range pick.Where(w.Members, func(m *Member) bool { return m.me().PrimaryID == primary.ID() && m.Agent != nil && !m.Agent.Ready }) {
-			has, needs := w.capacity(replica, contract.DataVolume), w.capacity(primary, contract.DataVolume)
+	for _, primary := range pick.Where(st.Members, func(m *Member) bool { return m.Serves() && m.Agent != nil }) {
+		for _, replica := range pick.Where(st.Members, func(m *Member) bool { return m.me().PrimaryID == primary.ID() && m.Agent != nil && !m.Agent.Ready }) {
+			has, needs := st.capacity(replica, contract.DataVolume), st.capacity(primary, contract.DataVolume)
 			if needs.Cmp(data.AutoGrow.Limit) > 0 {
 				needs = data.AutoGrow.Limit
 			}
@@ -36,8 +36,8 @@ func (w World) Volumes() []workload.Volume {
 	return volumes
 }
 
-func (w World) capacity(m *Member, volume string) resource.Quantity {
-	if claim := w.Claims[manifest.ClaimName(volume, m.Name)]; claim != nil {
+func (st State) capacity(m *Member, volume string) resource.Quantity {
+	if claim := st.Claims[manifest.ClaimName(volume, m.Name)]; claim != nil {
 		return *claim.Status.Capacity.Storage()
 	}
 	return resource.Quantity{}
@@ -45,16 +45,16 @@ func (w World) capacity(m *Member, volume string) resource.Quantity {
 
 // Budgets gives how many pods of each shard must stay. A shard's only server may be drained from its node, but while
 // its volumes are to change it has to wait for a stand-in. So does a primary for a replica that its keys fit.
-func (w World) Budgets(volumesChange bool) map[int32]int32 {
+func (st State) Budgets(volumesChange bool) map[int32]int32 {
 	budgets, inUse, cramped := map[int32]int32{}, map[int32]bool{}, map[int32]bool{}
-	for _, m := range w.Members {
+	for _, m := range st.Members {
 		shard := m.Node.Spec.Shard
 		budgets[shard]++
 		inUse[shard] = inUse[shard] || !answers(m) || m.Server.Keys > 0 || len(m.shardSlots()) > 0
-		cramped[shard] = cramped[shard] || (w.cramped(m) && !stalePod(m)) // Its own restart may be the remedy.
+		cramped[shard] = cramped[shard] || (st.cramped(m) && !stalePod(m)) // Its own restart may be the remedy.
 	}
-	volumesChange = volumesChange || len(w.Changes) > 0 || (w.Policy != nil &&
-		(w.Policy.Status.ObservedGeneration != w.Policy.Generation || report.Of(w.Policy.Status.Conditions).Reason == v1alpha1.ReasonProgressing))
+	volumesChange = volumesChange || len(st.Changes) > 0 || (st.Policy != nil &&
+		(st.Policy.Status.ObservedGeneration != st.Policy.Generation || report.Of(st.Policy.Status.Conditions).Reason == v1alpha1.ReasonProgressing))
 	for shard, members := range budgets {
 		if !inUse[shard] {
 			budgets[shard] = 0 // A primary with no slots is never Ready, so any budget would pin its replicas.

@@ -16,9 +16,9 @@ import (
 	"stowage.dev/stowage/internal/workload"
 )
 
-// cluster is a World, with what follows from it and the plan so far.
+// cluster is a State, with what follows from it and the plan so far.
 type cluster struct {
-	World
+	State
 	spec   *v1alpha1.ValkeyClusterSpec
 	layout string
 	// size is how many members a shard should have.
@@ -49,17 +49,17 @@ type shard struct {
 	primary, leader *Member
 }
 
-func survey(world World) *cluster {
-	spec := &world.Cluster.Spec
+func survey(state State) *cluster {
+	spec := &state.Cluster.Spec
 	c := &cluster{
-		World: world, spec: spec, layout: workload.Layout(manifest.Volumes(&spec.ValkeyServer)), size: 1 + int(ptr.Deref(spec.Replicas, 1)),
+		State: state, spec: spec, layout: workload.Layout(manifest.Volumes(&spec.ValkeyServer)), size: 1 + int(ptr.Deref(spec.Replicas, 1)),
 		byID: map[string]*Member{}, names: map[string]string{},
 	}
 	shards := map[int32]*shard{}
 	for number := range spec.Shards {
 		shards[number] = &shard{number: number, wanted: true}
 	}
-	for _, m := range world.Members {
+	for _, m := range state.Members {
 		number := m.Node.Spec.Shard
 		shards[number] = cmp.Or(shards[number], &shard{number: number})
 		shards[number].members = append(shards[number].members, m)
@@ -74,7 +74,7 @@ func survey(world World) *cluster {
 	c.shards = slices.SortedFunc(maps.Values(shards), func(a, b *shard) int { return cmp.Compare(a.number, b.number) })
 	c.surveySlots()
 	c.findPrimaries()
-	c.formed = world.Cluster.Status.Formed || c.covered()
+	c.formed = state.Cluster.Status.Formed || c.covered()
 	c.missing = c.missingNodes()
 	c.chooseLeaders()
 	return c

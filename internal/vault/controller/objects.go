@@ -24,27 +24,27 @@ import (
 // +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch;create;update
 
 // keepCurrent writes only from a spec that is the latest. The cache may even have a VaultService that is gone.
-func (p *pass) keepCurrent(ctx context.Context) (world plan.World, err error) {
+func (p *pass) keepCurrent(ctx context.Context) (state plan.State, err error) {
 	keep := func() {
-		world = plan.World{Now: p.Now(), Vault: p.vault, Waited: p.pace.Waited(p.Now())}
-		err = p.keepObjects(ctx, &world)
+		state = plan.State{Now: p.Now(), Vault: p.vault, Waited: p.pace.Waited(p.Now())}
+		err = p.keepObjects(ctx, &state)
 	}
 	if p.Rehearse(&p.keeper, keep) {
 		if err = p.checkCurrent(ctx); err == nil {
 			keep()
 		}
 	}
-	return world, err
+	return state, err
 }
 
 // keepObjects writes all that follows from the spec alone. An obstacle keeps the nodes as they are, and etcd's disks
 // still grow, certificates are still renewed and nodes still unsealed.
-func (p *pass) keepObjects(ctx context.Context, world *plan.World) error {
-	return workload.KeepAll(ctx, world, &world.Blocked, p.keepRecord, p.checkSpec, p.keepNetwork, p.keepEtcd, p.keepServices, p.keepShared, p.keepSet)
+func (p *pass) keepObjects(ctx context.Context, state *plan.State) error {
+	return workload.KeepAll(ctx, state, &state.Blocked, p.keepRecord, p.checkSpec, p.keepNetwork, p.keepEtcd, p.keepServices, p.keepShared, p.keepSet)
 }
 
 // keepRecord takes the active node's version from the status, as the nodes are asked later.
-func (p *pass) keepRecord(ctx context.Context, _ *plan.World) error {
+func (p *pass) keepRecord(ctx context.Context, _ *plan.State) error {
 	status := &p.vault.Status
 	return p.KeepRecord(ctx, workload.Recorded{
 		Product: manifest.Product, Owner: p.vault, DefaultImage: &status.DefaultImage, DataVersion: &status.DataVersion,
@@ -52,15 +52,15 @@ func (p *pass) keepRecord(ctx context.Context, _ *plan.World) error {
 	})
 }
 
-func (p *pass) keepNetwork(ctx context.Context, _ *plan.World) error {
+func (p *pass) keepNetwork(ctx context.Context, _ *plan.State) error {
 	return p.KeepNetworkPolicy(ctx, p.keeper, p.vault.Spec.NetworkPolicy, manifest.Ports)
 }
 
-func (p *pass) checkSpec(ctx context.Context, _ *plan.World) error {
+func (p *pass) checkSpec(ctx context.Context, _ *plan.State) error {
 	if err := config.Check(config.Clean(p.vault.Spec.Config)); err != nil {
 		return workload.Obstacle{Report: report.Stall(v1alpha1.ReasonInvalidSetting, "No node is changed, because of spec.config, %s.", report.Quote(err))}
 	}
-	template, err := manifest.PodTemplate(p.vault, workload.Site{})
+	template, err := manifest.PodTemplate(p.vault, workload.Platform{})
 	if err != nil {
 		return workload.Obstacle{Report: report.Stall(v1alpha1.ReasonInvalidSpec, "No node is changed, because of %s. Correct that field.", report.Quote(err))}
 	}
@@ -80,7 +80,7 @@ func (p *pass) checkImage(ctx context.Context, image string) error {
 	return workload.Obstacle{Report: stall}
 }
 
-func (p *pass) keepEtcd(ctx context.Context, world *plan.World) error {
+func (p *pass) keepEtcd(ctx context.Context, state *plan.State) error {
 	var etcd v1alpha1.EtcdCluster
 	keeper := p.keeper
 	keeper.Cache = p.Client
@@ -89,12 +89,12 @@ func (p *pass) keepEtcd(ctx context.Context, world *plan.World) error {
 		return nil
 	})
 	if err == nil {
-		world.Etcd = &etcd
+		state.Etcd = &etcd
 	}
 	return err
 }
 
-func (p *pass) keepServices(ctx context.Context, _ *plan.World) error {
+func (p *pass) keepServices(ctx context.Context, _ *plan.State) error {
 	var (
 		all, active, headless corev1.Service
 		budget                policyv1.PodDisruptionBudget
@@ -108,24 +108,24 @@ func (p *pass) keepServices(ctx context.Context, _ *plan.World) error {
 	)
 }
 
-func (p *pass) keepSet(ctx context.Context, world *plan.World) error {
-	world.Replicas = p.vault.Spec.Nodes
+func (p *pass) keepSet(ctx context.Context, state *plan.State) error {
+	state.Replicas = p.vault.Spec.Nodes
 	var (
 		set appsv1.StatefulSet
 		err error
 	)
-	if world.Blocked != nil {
+	if state.Blocked != nil {
 		_, err = p.keeper.Read(ctx, p.vault.Name, &set)
 	} else {
-		site := p.SiteOf(ctx, p.vault.Namespace)
-		err = p.keeper.Keep(ctx, p.vault.Name, &set, func() error { return manifest.StatefulSet(&set, p.vault, site) })
+		platform := p.SiteOf(ctx, p.vault.Namespace)
+		err = p.keeper.Keep(ctx, p.vault.Name, &set, func() error { return manifest.StatefulSet(&set, p.vault, platform) })
 	}
 	if err != nil || !metav1.IsControlledBy(&set, p.vault) {
 		return err
 	}
-	p.set, world.Replicas = set, *set.Spec.Replicas
+	p.set, state.Replicas = set, *set.Spec.Replicas
 	if set.Status.ObservedGeneration == set.Generation {
-		world.Revision = set.Spec.Template.Annotations[v1alpha1.RevisionAnnotation]
+		state.Revision = set.Spec.Template.Annotations[v1alpha1.RevisionAnnotation]
 	}
 	return nil
 }

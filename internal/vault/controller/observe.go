@@ -29,7 +29,7 @@ const (
 )
 
 // observe reads the keys last, so that those which an agent has just forgotten are seen in the Secret.
-func (p *pass) observe(ctx context.Context, world *plan.World, reader client.Reader) error {
+func (p *pass) observe(ctx context.Context, state *plan.State, reader client.Reader) error {
 	var pods corev1.PodList
 	if err := reader.List(ctx, &pods, client.InNamespace(p.vault.Namespace), client.MatchingLabels(p.keeper.Labels)); err != nil {
 		return err
@@ -40,18 +40,18 @@ func (p *pass) observe(ctx context.Context, world *plan.World, reader client.Rea
 			node.Pod = &pods.Items[at]
 		}
 		if node.Pod != nil || ordinal < int(p.vault.Spec.Nodes) {
-			world.Nodes = append(world.Nodes, node)
+			state.Nodes = append(state.Nodes, node)
 		}
 	}
-	p.probe(ctx, world.Nodes)
-	p.probeAudit(ctx, world.Nodes)
-	if err := p.explainAbsence(ctx, world); err != nil || p.vault.Spec.Unseal == nil {
+	p.probe(ctx, state.Nodes)
+	p.probeAudit(ctx, state.Nodes)
+	if err := p.explainAbsence(ctx, state); err != nil || p.vault.Spec.Unseal == nil {
 		return err
 	}
 	p.keys = corev1.Secret{}
 	err := p.Live.Get(ctx, client.ObjectKey{Namespace: p.vault.Namespace, Name: manifest.KeysName(p.vault)}, &p.keys)
 	keys := manifest.KeysOf(&p.keys)
-	world.Keys = plan.Keys{Some: !keys.Empty(), Unseal: len(keys.Unseal)}
+	state.Keys = plan.Keys{Some: !keys.Empty(), Unseal: len(keys.Unseal)}
 	return client.IgnoreNotFound(err)
 }
 
@@ -82,14 +82,14 @@ func (p *pass) agent(n *plan.Node) contract.Agent {
 	return contract.Agent{IP: n.Pod.Status.PodIP, Pod: string(n.Pod.UID), TLS: p.agents}
 }
 
-func (p *pass) explainAbsence(ctx context.Context, world *plan.World) error {
-	at := slices.IndexFunc(world.Nodes, func(n *plan.Node) bool { return n.Pod == nil })
-	if at < 0 || p.set.UID == "" || !p.pace.Stuck(world.Now) {
+func (p *pass) explainAbsence(ctx context.Context, state *plan.State) error {
+	at := slices.IndexFunc(state.Nodes, func(n *plan.Node) bool { return n.Pod == nil })
+	if at < 0 || p.set.UID == "" || !p.pace.Stuck(state.Now) {
 		return nil
 	}
-	err := p.TryPod(ctx, client.ObjectKey{Namespace: p.vault.Namespace, Name: world.Nodes[at].Name}, &p.set.Spec.Template, nil)
-	world.Refused = workload.ObstacleOf(err)
-	if world.Refused != nil {
+	err := p.TryPod(ctx, client.ObjectKey{Namespace: p.vault.Namespace, Name: state.Nodes[at].Name}, &p.set.Spec.Template, nil)
+	state.Refused = workload.ObstacleOf(err)
+	if state.Refused != nil {
 		return nil
 	}
 	return err
@@ -97,9 +97,9 @@ func (p *pass) explainAbsence(ctx context.Context, world *plan.World) error {
 
 // markPods points the Service at the active node, notes which etcd each node has read from, and has a kubelet mount
 // changed files now, and not a minute later.
-func (p *pass) markPods(ctx context.Context, world plan.World) error {
+func (p *pass) markPods(ctx context.Context, state plan.State) error {
 	var errs []error
-	for _, n := range world.Nodes {
+	for _, n := range state.Nodes {
 		if n.Pod == nil {
 			continue
 		}
@@ -107,14 +107,14 @@ func (p *pass) markPods(ctx context.Context, world plan.World) error {
 		// A node that is silent keeps the label until another takes over.
 		if n.Active() {
 			metav1.SetMetaDataLabel(&pod.ObjectMeta, v1alpha1.ActiveLabel, "true")
-		} else if slices.ContainsFunc(world.Nodes, (*plan.Node).Active) {
+		} else if slices.ContainsFunc(state.Nodes, (*plan.Node).Active) {
 			delete(pod.Labels, v1alpha1.ActiveLabel)
 		}
-		if n.Agent != nil && world.Store() != "" && pod.Annotations[v1alpha1.StoreAnnotation] == "" {
-			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.StoreAnnotation, world.Store())
+		if n.Agent != nil && state.Store() != "" && pod.Annotations[v1alpha1.StoreAnnotation] == "" {
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.StoreAnnotation, state.Store())
 		}
-		if n.Agent != nil && n.Agent.Applied != world.Files {
-			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.FilesAnnotation, workload.Nudge(world.Files, p.pace.Quiet(world.Now) < time.Minute, world.Now))
+		if n.Agent != nil && n.Agent.Applied != state.Files {
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.FilesAnnotation, workload.Nudge(state.Files, p.pace.Quiet(state.Now) < time.Minute, state.Now))
 		}
 		if !maps.Equal(pod.Labels, n.Pod.Labels) || !maps.Equal(pod.Annotations, n.Pod.Annotations) {
 			// The UID keeps this from a later pod of the same name.

@@ -70,18 +70,18 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 
 // run acts only on what the API server says. The cache shows whether there is anything to do.
 func (p *pass) run(ctx context.Context) (plan.Plan, error) {
-	world, err := p.keepCurrent(ctx)
+	state, err := p.keepCurrent(ctx)
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	next, err := p.decide(ctx, world, p.Owned)
+	next, err := p.decide(ctx, state, p.Owned)
 	if err != nil || len(next.Steps) == 0 {
 		return next, err
 	}
 	if err := p.checkCurrent(ctx); err != nil {
 		return next, err
 	}
-	if next, err = p.decide(ctx, world, p.Live); err != nil {
+	if next, err = p.decide(ctx, state, p.Live); err != nil {
 		return next, err
 	}
 	if failure := p.act(ctx, next.Steps); failure != nil && (failure.Stalled || !next.Report.Stalled) {
@@ -90,11 +90,11 @@ func (p *pass) run(ctx context.Context) (plan.Plan, error) {
 	return next, nil
 }
 
-func (p *pass) decide(ctx context.Context, world plan.World, pods client.Reader) (plan.Plan, error) {
-	if err := p.observe(ctx, &world, pods); err != nil {
+func (p *pass) decide(ctx context.Context, state plan.State, pods client.Reader) (plan.Plan, error) {
+	if err := p.observe(ctx, &state, pods); err != nil {
 		return plan.Plan{}, err
 	}
-	return plan.Decide(world), p.markPods(ctx, world)
+	return plan.Decide(state), p.markPods(ctx, state)
 }
 
 // +kubebuilder:rbac:groups=stowage.dev,resources=vaultservices/status,verbs=update

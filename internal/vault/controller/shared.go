@@ -22,11 +22,11 @@ import (
 
 // keepShared publishes what the nodes need. Of whatever will not do they keep the last that did, so that any of them can
 // still restart.
-func (p *pass) keepShared(ctx context.Context, world *plan.World) error {
-	listener, listenerErr := p.listenerBundle(ctx, world.Now)
-	client, clientErr := p.etcdBundle(ctx, world)
+func (p *pass) keepShared(ctx context.Context, state *plan.State) error {
+	listener, listenerErr := p.listenerBundle(ctx, state.Now)
+	client, clientErr := p.etcdBundle(ctx, state)
 	for _, err := range []error{listenerErr, clientErr} {
-		if err := workload.Block(&world.Blocked, err); err != nil {
+		if err := workload.Block(&state.Blocked, err); err != nil {
 			return err
 		}
 	}
@@ -35,17 +35,17 @@ func (p *pass) keepShared(ctx context.Context, world *plan.World) error {
 		shared contract.Shared
 	)
 	err := p.keeper.Keep(ctx, manifest.NodesName(p.vault.Name), &secret, func() (err error) {
-		if secret.UID == "" && world.Blocked != nil {
-			return workload.Obstacle{Report: world.Blocked}
+		if secret.UID == "" && state.Blocked != nil {
+			return workload.Obstacle{Report: state.Blocked}
 		}
 		// Of a Secret that is damaged, the rest is made anew.
 		_ = json.Unmarshal(secret.Data[contract.SharedFile], &shared)
 		if _, err := contract.MutualTLS(shared.Identity); err != nil {
-			if shared.Identity, err = contract.NewIdentity(world.Now); err != nil {
+			if shared.Identity, err = contract.NewIdentity(state.Now); err != nil {
 				return err
 			}
 		}
-		if world.Blocked == nil {
+		if state.Blocked == nil {
 			shared.Config = config.Clean(p.vault.Spec.Config)
 		}
 		// When TLS is turned off, the pods that have yet to roll still need theirs.
@@ -62,7 +62,7 @@ func (p *pass) keepShared(ctx context.Context, world *plan.World) error {
 	if err != nil {
 		return err
 	}
-	world.Files, world.Config = contract.Digest(secret.Data[contract.SharedFile]), contract.Digest([]byte(shared.Config))
+	state.Files, state.Config = contract.Digest(secret.Data[contract.SharedFile]), contract.Digest([]byte(shared.Config))
 	if p.agents, err = contract.MutualTLS(shared.Identity); err != nil || listenerErr != nil {
 		return err
 	}
@@ -89,11 +89,11 @@ func (p *pass) listenerBundle(ctx context.Context, now time.Time) (certificate.B
 	return workload.BundleOf(secret), nil
 }
 
-func (p *pass) etcdBundle(ctx context.Context, world *plan.World) (certificate.Bundle, error) {
+func (p *pass) etcdBundle(ctx context.Context, state *plan.State) (certificate.Bundle, error) {
 	var secret corev1.Secret
 	name := manifest.EtcdName(p.vault.Name)
 	exists, err := p.keeper.Read(ctx, etcd.ClientSecretName(name), &secret)
-	if err == nil && (!exists || world.Etcd == nil) {
+	if err == nil && (!exists || state.Etcd == nil) {
 		err = workload.Obstacle{Report: report.Progressing("Waiting for EtcdCluster %s.", name)}
 	}
 	return workload.BundleOf(&secret), err

@@ -63,7 +63,7 @@ func TestWhatTakesANewPod(t *testing.T) {
 }
 
 func TestPodHasEveryOption(t *testing.T) {
-	template, err := PodTemplate(vaultWith(full), workload.Site{AgentImage: "stowage"})
+	template, err := PodTemplate(vaultWith(full), workload.Platform{AgentImage: "stowage"})
 	if err != nil {
 		t.Fatal(err)
 	}

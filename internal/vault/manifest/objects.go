@@ -34,14 +34,14 @@ func Budget(budget *policyv1.PodDisruptionBudget, vault *v1alpha1.VaultService) 
 
 // StatefulSet leaves it to the operator to replace pods, and to remove them. It writes a template only for a new
 // revision, so that an upgrade of the operator changes nothing.
-func StatefulSet(set *appsv1.StatefulSet, vault *v1alpha1.VaultService, site workload.ReadSite) error {
+func StatefulSet(set *appsv1.StatefulSet, vault *v1alpha1.VaultService, platform workload.ReadPlatform) error {
 	if workload.StatefulSet(set, Labels(vault.Name), NodesName(vault.Name)) {
 		set.Spec.Replicas = new(vault.Spec.Nodes)
 	}
 	if set.Spec.Template.Annotations[v1alpha1.RevisionAnnotation] == Revision(vault) {
 		return nil
 	}
-	found, err := site()
+	found, err := platform()
 	if err == nil {
 		set.Spec.Template, err = PodTemplate(vault, found)
 	}

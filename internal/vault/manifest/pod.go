@@ -36,10 +36,10 @@ func Revision(vault *v1alpha1.VaultService) string {
 }
 
 // PodTemplate has no liveness probe. Vault's health hangs while etcd is away, and a restart would seal it.
-func PodTemplate(vault *v1alpha1.VaultService, site workload.Site) (corev1.PodTemplateSpec, error) {
+func PodTemplate(vault *v1alpha1.VaultService, platform workload.Platform) (corev1.PodTemplateSpec, error) {
 	labels := Labels(vault.Name)
 	template, err := workload.Pod{
-		Site: site, Options: vault.Spec.PodOptions, Labels: labels, Peers: labels, Siblings: labels, Server: serverContainer(vault),
+		Platform: platform, Options: vault.Spec.PodOptions, Labels: labels, Peers: labels, Siblings: labels, Server: serverContainer(vault),
 		Volumes: []corev1.Volume{
 			{Name: "stowage-shared", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: NodesName(vault.Name)}}},
 			{Name: "stowage-run", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}},

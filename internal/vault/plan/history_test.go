@@ -68,20 +68,20 @@ func (h *history) require(holds bool, rule string) {
 	}
 }
 
-func (h *history) observe() World {
-	w := world()
-	w.Vault.Spec.Nodes, w.Replicas, w.Revision = h.nodes, h.replicas, h.revision
+func (h *history) observe() State {
+	st := state()
+	st.Vault.Spec.Nodes, st.Replicas, st.Revision = h.nodes, h.replicas, h.revision
 	if !h.stored {
-		noKeys(&w)
+		noKeys(&st)
 	}
 	if h.etcdBusy {
-		etcdBusy(&w)
+		etcdBusy(&st)
 	}
 	if h.overdue {
-		later(&w)
+		later(&st)
 	}
 	leader := h.places[h.leader]
-	for ordinal, n := range w.Nodes {
+	for ordinal, n := range st.Nodes {
 		p := h.places[ordinal]
 		if p.stage >= isUnsealed && !p.canLead() && !leader.canLead() {
 			failing(n)
@@ -96,10 +96,10 @@ func (h *history) observe() World {
 			silent(n)
 		}
 	}
-	for len(w.Nodes) > int(h.nodes) && w.Nodes[len(w.Nodes)-1].Pod == nil {
-		w.Nodes = w.Nodes[:len(w.Nodes)-1]
+	for len(st.Nodes) > int(h.nodes) && st.Nodes[len(st.Nodes)-1].Pod == nil {
+		st.Nodes = st.Nodes[:len(st.Nodes)-1]
 	}
-	return w
+	return st
 }
 
 // kubernetes brings a pod one step on its way.
@@ -123,11 +123,11 @@ func (h *history) lose(ordinal int) {
 
 // pass is one of the operator's, which may die in its first step.
 func (h *history) pass(dying bool) report.Report {
-	w := h.observe()
-	next := Decide(w)
+	st := h.observe()
+	next := Decide(st)
 	for _, step := range next.Steps {
 		h.t.Logf("%s, dying: %t", step, dying)
-		h.take(step, slices.Index(w.Nodes, step.On), dying)
+		h.take(step, slices.Index(st.Nodes, step.On), dying)
 		if dying {
 			break
 		}

@@ -14,37 +14,37 @@ import (
 
 // Decide returns the next steps. Of all that there is to say, the status gets the first stall, or else the first thing
 // that is under way.
-func Decide(w World) Plan {
-	steps, said := w.next()
-	reports := slices.DeleteFunc(slices.Concat([]*report.Report{w.Blocked, w.Refused, w.etcdTrouble()}, said, w.troubles()), func(r *report.Report) bool { return r == nil })
+func Decide(st State) Plan {
+	steps, said := st.next()
+	reports := slices.DeleteFunc(slices.Concat([]*report.Report{st.Blocked, st.Refused, st.etcdTrouble()}, said, st.troubles()), func(r *report.Report) bool { return r == nil })
 	next := Plan{Steps: steps}
 	if stall := pick.First(reports, func(r *report.Report) bool { return r.Stalled }); stall != nil {
 		next.Report = *stall
 	} else {
-		next.Report = *cmp.Or(append(reports, w.etcdReport(), &report.Report{Reason: v1alpha1.ReasonSatisfied, Message: "Every node is unsealed, and one is active."})...)
+		next.Report = *cmp.Or(append(reports, st.etcdReport(), &report.Report{Reason: v1alpha1.ReasonSatisfied, Message: "Every node is unsealed, and one is active."})...)
 	}
-	next.Nodes, next.Summary = w.status()
+	next.Nodes, next.Summary = st.status()
 	return next
 }
 
 // next does nothing else while a pod has the only copy of the keys, or while one has what etcd no longer does.
-func (w World) next() ([]Step, []*report.Report) {
-	for _, urgent := range []func() ([]Step, *report.Report){w.collect, w.dropCaches} {
+func (st State) next() ([]Step, []*report.Report) {
+	for _, urgent := range []func() ([]Step, *report.Report){st.collect, st.dropCaches} {
 		if steps, said := urgent(); said != nil {
 			return steps, []*report.Report{said}
 		}
 	}
-	scaling, scaleSaid := w.scale()
-	rolling, rollSaid := w.roll()
-	opening, openSaid := w.open(rolling)
+	scaling, scaleSaid := st.scale()
+	rolling, rollSaid := st.roll()
+	opening, openSaid := st.open(rolling)
 	return slices.Concat(scaling, rolling, opening), []*report.Report{openSaid, scaleSaid, rollSaid}
 }
 
 // dropCaches restarts the nodes that have read from another etcd cluster than the present one, as after a restore.
 // Vault caches what it reads, and would mix the two.
-func (w World) dropCaches() ([]Step, *report.Report) {
-	stale := pick.Where(w.Nodes, func(n *Node) bool {
-		return n.stays() && w.Store() != "" && cmp.Or(n.Pod.Annotations[v1alpha1.StoreAnnotation], w.Store()) != w.Store()
+func (st State) dropCaches() ([]Step, *report.Report) {
+	stale := pick.Where(st.Nodes, func(n *Node) bool {
+		return n.stays() && st.Store() != "" && cmp.Or(n.Pod.Annotations[v1alpha1.StoreAnnotation], st.Store()) != st.Store()
 	})
 	if len(stale) == 0 {
 		return nil, nil
@@ -53,41 +53,41 @@ func (w World) dropCaches() ([]Step, *report.Report) {
 }
 
 // Store is the ID of the etcd cluster, once it has one.
-func (w World) Store() string {
-	if w.Etcd == nil {
+func (st State) Store() string {
+	if st.Etcd == nil {
 		return ""
 	}
-	return w.Etcd.Status.ClusterID
+	return st.Etcd.Status.ClusterID
 }
 
-func (w World) scale() ([]Step, *report.Report) {
-	nodes := w.Vault.Spec.Nodes
-	leaving := pick.Where(w.surplus(), func(n *Node) bool { return n.Pod != nil })
+func (st State) scale() ([]Step, *report.Report) {
+	nodes := st.Vault.Spec.Nodes
+	leaving := pick.Where(st.surplus(), func(n *Node) bool { return n.Pod != nil })
 	switch {
-	case w.Replicas == nodes && len(leaving) == 0:
+	case st.Replicas == nodes && len(leaving) == 0:
 		return nil, nil
-	case w.Replicas == nodes:
+	case st.Replicas == nodes:
 		return nil, report.Progressing("Waiting for %s to stop.", list(leaving))
-	case w.Replicas > nodes && !slices.ContainsFunc(w.declared(), (*Node).serves) && slices.ContainsFunc(leaving, func(n *Node) bool { return !n.idle() }):
+	case st.Replicas > nodes && !slices.ContainsFunc(st.declared(), (*Node).serves) && slices.ContainsFunc(leaving, func(n *Node) bool { return !n.idle() }):
 		return nil, report.Progressing("No node is removed until one that stays is unsealed.")
 	}
 	return []Step{{Action: Scale}}, report.Progressing("Scaling to %d nodes.", nodes)
 }
 
 // etcdTrouble leaves out a blocked autoGrow, which etcd reports only while it is well.
-func (w World) etcdTrouble() *report.Report {
-	if said := w.etcdReport(); said != nil && said.Reason != v1alpha1.ReasonAutoGrowBlocked {
+func (st State) etcdTrouble() *report.Report {
+	if said := st.etcdReport(); said != nil && said.Reason != v1alpha1.ReasonAutoGrowBlocked {
 		return said
 	}
 	return nil
 }
 
-func (w World) etcdReport() *report.Report {
-	name := manifest.EtcdName(w.Vault.Name)
-	if w.Etcd == nil || w.Etcd.Status.ObservedGeneration != w.Etcd.Generation || w.Etcd.DeletionTimestamp != nil {
+func (st State) etcdReport() *report.Report {
+	name := manifest.EtcdName(st.Vault.Name)
+	if st.Etcd == nil || st.Etcd.Status.ObservedGeneration != st.Etcd.Generation || st.Etcd.DeletionTimestamp != nil {
 		return report.Progressing("Waiting for EtcdCluster %s.", name)
 	}
-	said := report.Of(w.Etcd.Status.Conditions)
+	said := report.Of(st.Etcd.Status.Conditions)
 	if said.Reason == v1alpha1.ReasonSatisfied {
 		return nil
 	}
@@ -99,22 +99,22 @@ func (w World) etcdReport() *report.Report {
 }
 
 // troubles are what keeps the nodes from being Ready, and calls for no step.
-func (w World) troubles() []*report.Report {
+func (st State) troubles() []*report.Report {
 	var all []*report.Report
-	for _, n := range w.declared() {
-		all = append(all, w.troubleOf(n))
+	for _, n := range st.declared() {
+		all = append(all, st.troubleOf(n))
 	}
-	if !w.hasActive() {
+	if !st.hasActive() {
 		all = append(all, report.Progressing("Waiting for a node to become active."))
 	}
 	return all
 }
 
-func (w World) troubleOf(n *Node) *report.Report {
+func (st State) troubleOf(n *Node) *report.Report {
 	if n.Pod == nil {
 		return report.Progressing("Waiting for pod %s.", n.Name)
 	}
-	if trouble := cmp.Or(workload.PodTrouble(n.Pod, w.Now), w.cannotTakeOver(n)); trouble != nil {
+	if trouble := cmp.Or(workload.PodTrouble(n.Pod, st.Now), st.cannotTakeOver(n)); trouble != nil {
 		return trouble
 	}
 	var fault string
@@ -129,22 +129,22 @@ func (w World) troubleOf(n *Node) *report.Report {
 		fault = "Vault is sealed"
 	case !n.serves():
 		fault = "it is not Ready"
-	case n.Agent.Applied != w.Files:
+	case n.Agent.Applied != st.Files:
 		return report.Progressing("Waiting for pod %s to load its changed files.", n.Name)
 	default:
 		return nil
 	}
-	if w.overdue(n) {
+	if st.overdue(n) {
 		return report.Stall(v1alpha1.ReasonServerDown, "Pod %s is down: %s. `kubectl logs %[1]s` says why, unless a NetworkPolicy keeps the operator out.", n.Name, fault)
 	}
 	return report.Progressing("Waiting for pod %s: %s.", n.Name, fault)
 }
 
 // overdue holds only while etcd is Ready. With that away there is nothing wrong with the node.
-func (w World) overdue(n *Node) bool {
+func (st State) overdue(n *Node) bool {
 	running := workload.ServerRunning(n.Pod)
-	return running != nil && w.etcdTrouble() == nil &&
-		w.Now.Sub(workload.ReadyCondition(n.Pod).LastTransitionTime.Time) > workload.Patience && w.Now.Sub(running.StartedAt.Time) > workload.Patience
+	return running != nil && st.etcdTrouble() == nil &&
+		st.Now.Sub(workload.ReadyCondition(n.Pod).LastTransitionTime.Time) > workload.Patience && st.Now.Sub(running.StartedAt.Time) > workload.Patience
 }
 
 func list(nodes []*Node) string { return strings.Join(names(nodes), ", ") }

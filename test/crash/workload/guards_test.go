@@ -42,8 +42,8 @@ var guards = []fault.Guard{
 	},
 	{
 		Name: "claims-retired-first", Flow: "redis-in", Kind: fault.DieAfter, CaughtBy: "a server that was removed does not return",
-		Cuts: cut("valkey/controller/act.go", "func (p *pass) retire(ctx context.Context, world plan.World, m *plan.Member) error {",
-			"func (p *pass) retire(ctx context.Context, world plan.World, m *plan.Member) error {\n"+
+		Cuts: cut("valkey/controller/act.go", "func (p *pass) retire(ctx context.Context, state plan.State, m *plan.Member) error {",
+			"func (p *pass) retire(ctx context.Context, state plan.State, m *plan.Member) error {\n"+
 				"if REMOVED { if err := p.Client.Delete(ctx, m.Node, client.Preconditions{UID: &m.Node.UID}); err != nil { return err } }"),
 	},
 }

@@ -16,8 +16,8 @@ import (
 	"stowage.dev/stowage/internal/valkey/server"
 )
 
-// World is all that a decision is made from.
-type World struct {
+// State is all that a decision is made from.
+type State struct {
 	Now     time.Time
 	Cluster *v1alpha1.ValkeyCluster
 	// Members are in the order of their names.
@@ -167,9 +167,9 @@ type Plan struct {
 }
 
 // Decide repairs first. Only a cluster that needs no repair is changed, in one way at a time.
-func Decide(world World) Plan {
-	world.Blocked = cmp.Or(world.Blocked, checkMemory(world.Cluster.Spec.Config, &world.Cluster.Spec.ValkeyServer))
-	c := survey(world)
+func Decide(state State) Plan {
+	state.Blocked = cmp.Or(state.Blocked, checkMemory(state.Cluster.Spec.Config, &state.Cluster.Spec.ValkeyServer))
+	c := survey(state)
 	if c.checkStrangers() {
 		for _, repair := range []func(){c.createMissingNodes, c.reclaim, c.assign, c.introduce, c.rescue, c.unstrand, c.follow, c.repoint, c.forget} {
 			repair()

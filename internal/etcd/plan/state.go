@@ -17,8 +17,8 @@ import (
 // MaxMembers is the most that the API allows.
 const MaxMembers = 7
 
-// World is all that a decision rests on.
-type World struct {
+// State is all that a decision rests on.
+type State struct {
 	Now     time.Time
 	Cluster *v1alpha1.EtcdCluster
 	// Members has one for each ordinal up to MaxMembers, whether there is such a pod or not.

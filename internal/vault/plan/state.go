@@ -13,8 +13,8 @@ import (
 	"stowage.dev/stowage/internal/workload"
 )
 
-// World is all that was seen. It has no key.
-type World struct {
+// State is all that was seen. It has no key.
+type State struct {
 	Now   time.Time
 	Vault *v1alpha1.VaultService
 	// Etcd is nil if it could not be written.
@@ -117,9 +117,9 @@ func (n *Node) awaitsKeys() bool {
 	return n.stays() && n.sealed() && n.initialized() && !n.Agent.Seal.Automatic && !n.Agent.Seal.Migration
 }
 
-func (w World) declared() []*Node { return w.Nodes[:w.Vault.Spec.Nodes] }
-func (w World) surplus() []*Node  { return w.Nodes[w.Vault.Spec.Nodes:] }
-func (w World) managed() bool     { return w.Vault.Spec.Unseal != nil }
+func (st State) declared() []*Node { return st.Nodes[:st.Vault.Spec.Nodes] }
+func (st State) surplus() []*Node  { return st.Nodes[st.Vault.Spec.Nodes:] }
+func (st State) managed() bool     { return st.Vault.Spec.Unseal != nil }
 
 func names(nodes []*Node) []string {
 	var all []string

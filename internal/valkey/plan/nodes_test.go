@@ -9,7 +9,7 @@ import (
 	"stowage.dev/stowage/internal/report"
 )
 
-func blocked(w *World) { w.Blocked = report.Stall(v1alpha1.ReasonInvalidSecret, "No Secret.") }
+func blocked(st *State) { st.Blocked = report.Stall(v1alpha1.ReasonInvalidSecret, "No Secret.") }
 
 func TestCreation(t *testing.T) {
 	play(t, []scenario{{
@@ -97,7 +97,7 @@ func TestCreationOverRetainedClaims(t *testing.T) {
 	}, {
 		name:   "and those that are being deleted",
 		events: given(scaledIn, shards(2)),
-		sight:  func(w *World) { w.Claims["data-db-1-0-0"].DeletionTimestamp = &metav1.Time{} },
+		sight:  func(st *State) { st.Claims["data-db-1-0-0"].DeletionTimestamp = &metav1.Time{} },
 		steps:  []string{"Create db-1-1", "Create db-1-2"},
 	}})
 }
