@@ -6,10 +6,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/internal/mover/passes"
 )
 
 func moverCommand() *cobra.Command {
-	var process mover.Process
+	var process passes.Process
 	command := &cobra.Command{
 		Use:   "mover",
 		Short: "Copy volumes until SIGTERM, and then once more. The operator runs this in a pod.",

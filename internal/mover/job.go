@@ -1,7 +1,5 @@
-// Package mover copies file trees between volumes while they are in use, and
-// verifies the copy. It knows nothing of Kubernetes.
-//
-// Only this file is for every system: the plugin needs its types.
+// Package mover is what the operator and a mover say to each other: the job, progress and the result. It builds on every
+// system. The packages below it do the copying, on Linux, and know nothing of Kubernetes.
 package mover
 
 import "time"

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/internal/mover/passes"
 )
 
 const moverRounds = 5
@@ -54,10 +55,10 @@ func (c *copying) afresh(work func()) float64 {
 
 // move is the check for room and one pass.
 func (c *copying) move() {
-	defer mover.TuneRuntime()()
+	defer passes.TuneRuntime()()
 	applicationRuns, stop := context.WithCancel(c.Context())
 	stop()
-	if result := mover.Run(applicationRuns, c.job(), mover.Options{}); result.Failure != "" || result.Files < int64(c.files) {
+	if result := passes.Run(applicationRuns, c.job(), passes.Options{}); result.Failure != "" || result.Files < int64(c.files) {
 		c.Fatalf("the mover ended with %+v", result)
 	}
 }

@@ -1,0 +1,260 @@
+// Package passes runs a job. It joins each sink to its sources, repeats passes until the application stops, and reports.
+package passes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/internal/mover/failure"
+	"stowage.dev/stowage/internal/mover/sink"
+	"stowage.dev/stowage/internal/mover/source"
+)
+
+const (
+	// A pass that did no more than this leaves a final one that is short enough.
+	littleBytes = 32 << 20
+	littleFiles = 1000
+	// maxEagerPasses bounds the wait for an application that never calms down.
+	maxEagerPasses = 8
+
+	minPause = 5 * time.Second
+	maxPause = 5 * time.Minute
+)
+
+// Options are the parts of a run that its job does not describe. All may be left out.
+type Options struct {
+	// Progress is called about once a second during a pass, and at its end.
+	Progress func(mover.Progress)
+	// Ready is called once, when a final pass would be about as short as it can be.
+	Ready func()
+
+	// Tests shorten these, and interfere at chosen steps.
+	settleTime, minPause time.Duration
+	reached              func(step sink.Step, name string)
+	// ownLabel stands in for the process's SELinux label.
+	ownLabel string
+}
+
+// copier is the state that lasts from pass to pass.
+type copier struct {
+	Options
+	volumes []*sink.Volume
+	sink    *sink.Sink
+	// bandwidth is 0 with no limit.
+	bandwidth  float64
+	passes     int
+	finalBegan time.Time
+	// lastUnlimited is how long the last pass would have taken with no bandwidth limit.
+	lastUnlimited time.Duration
+}
+
+// outcome is what a complete pass did.
+type outcome struct {
+	took                   time.Duration
+	readBytes, copiedFiles int64
+}
+
+// Run makes warm passes until applicationRuns is done, and then the final pass.
+func Run(applicationRuns context.Context, job mover.Job, options Options) mover.Result {
+	result := run(applicationRuns, job, options)
+	result.RootOnly = slices.ContainsFunc(job.Volumes, func(v mover.Volume) bool { return sink.RootOnly(v.Destination) })
+	return result
+}
+
+func run(applicationRuns context.Context, job mover.Job, options Options) mover.Result {
+	if job.Inspect {
+		return inspect(job)
+	}
+	if err := source.CheckLabels(job, options.ownLabel); err != nil {
+		return failure.Report(mover.Result{}, err)
+	}
+	c, err := newCopier(job, options)
+	if err != nil {
+		return failure.Report(mover.Result{}, err)
+	}
+	defer c.close()
+	if err := c.keepWarm(applicationRuns); !errors.Is(err, applicationRuns.Err()) {
+		return failure.Report(mover.Result{}, err)
+	}
+	return c.finish(context.WithoutCancel(applicationRuns))
+}
+
+func newCopier(job mover.Job, options Options) (*copier, error) {
+	if err := job.Validate(); err != nil {
+		return nil, err
+	}
+	shared, err := sink.New(job.Adopt)
+	if err != nil {
+		return nil, err
+	}
+	if options.reached != nil {
+		shared.Reached = options.reached
+	}
+	c := &copier{Options: options, sink: shared, bandwidth: float64(job.Bandwidth)}
+	var limiter *rate.Limiter
+	if job.Bandwidth > 0 {
+		limiter = rate.NewLimiter(rate.Limit(job.Bandwidth), sink.ChunkSize)
+	}
+	for _, spec := range job.Volumes {
+		var v *sink.Volume
+		if err = checkApart(spec, job); err == nil {
+			v, err = shared.Open(spec, source.Local{Sources: spec.Sources, Limiter: limiter, SettleTime: options.settleTime})
+		}
+		if err != nil {
+			c.close()
+			return nil, inVolume(spec, err)
+		}
+		c.volumes = append(c.volumes, v)
+	}
+	return c, nil
+}
+
+// checkApart finds a destination that is also mounted as a source.
+func checkApart(spec mover.Volume, job mover.Job) error {
+	destination, _ := os.Stat(spec.Destination) // Opening it fails as well.
+	for _, other := range job.Volumes {
+		for _, from := range other.Sources {
+			if root, err := os.Stat(from.Root); err == nil && os.SameFile(root, destination) {
+				return fmt.Errorf("the destination is the same directory as source %s", from.Name)
+			}
+		}
+	}
+	return nil
+}
+
+func inVolume(spec mover.Volume, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("volume %s: %w", spec.Name, err)
+}
+
+// inspect finds out whether the destinations are empty, and large enough. It reads no source.
+func inspect(job mover.Job) mover.Result {
+	var result mover.Result
+	var firstOccupied, firstMisfit error
+	for i, spec := range job.Volumes {
+		var occupied, misfit error
+		if occupied = checkApart(spec, job); occupied == nil {
+			occupied, misfit = sink.Inspect(spec)
+		}
+		if occupied != nil {
+			result.Occupied = append(result.Occupied, i)
+		}
+		firstOccupied, firstMisfit = cmp.Or(firstOccupied, occupied), cmp.Or(firstMisfit, inVolume(spec, misfit))
+	}
+	if err := cmp.Or(firstOccupied, firstMisfit); err != nil {
+		return failure.Report(result, err)
+	}
+	return result
+}
+
+func (c *copier) close() {
+	for _, v := range c.volumes {
+		v.Close()
+	}
+	c.sink.Close()
+}
+
+// keepWarm returns only on a failure, or with the context's error.
+func (c *copier) keepWarm(ctx context.Context) error {
+	var previous outcome
+	for ready := false; ctx.Err() == nil; {
+		last, err := c.pass(ctx)
+		if err != nil {
+			return err
+		}
+		if !ready && converged(c.passes, previous, last) {
+			ready = true
+			if c.Ready != nil {
+				c.Ready()
+			}
+		}
+		previous = last
+		if ready {
+			select {
+			case <-ctx.Done():
+			case <-time.After(min(max(3*last.took, cmp.Or(c.minPause, minPause)), maxPause)):
+			}
+		}
+	}
+	return ctx.Err()
+}
+
+// converged reports whether more passes are unlikely to shorten the final one.
+func converged(passes int, previous, last outcome) bool {
+	little := last.readBytes <= littleBytes && last.copiedFiles <= littleFiles
+	noShorter := passes > 1 && last.took > previous.took*4/5
+	return little || noShorter || passes >= maxEagerPasses
+}
+
+func (c *copier) finish(ctx context.Context) mover.Result {
+	c.finalBegan, c.bandwidth = time.Now(), 0
+	result := mover.Result{FinalBegan: c.finalBegan}
+	if _, err := c.pass(ctx); err != nil {
+		return failure.Report(result, err)
+	}
+	result.Bytes, result.Files = c.totals()
+	return result
+}
+
+func (c *copier) totals() (bytes, files int64) {
+	for _, v := range c.volumes {
+		bytes += v.Bytes
+		files += v.Files
+	}
+	return bytes, files
+}
+
+func (c *copier) pass(ctx context.Context) (outcome, error) {
+	if c.sink.BlockSize == 0 {
+		if err := c.eachVolume(ctx, (*sink.Volume).Check); err != nil {
+			return outcome{}, err
+		}
+		bytes, _ := c.totals()
+		c.sink.BlockSize = sink.BlockSizeFor(bytes)
+	}
+	c.passes++
+	meter := &meter{pass: c.passes, began: time.Now(), lastUnlimited: c.lastUnlimited, bandwidth: c.bandwidth}
+	meter.totalBytes, meter.totalFiles = c.totals()
+	for _, v := range c.volumes {
+		v.Counts = &sink.Counts{}
+		meter.counts = append(meter.counts, v.Counts)
+	}
+	err := meter.during(c.report, func() error {
+		return c.eachVolume(ctx, func(v *sink.Volume, ctx context.Context) error { return v.Pass(ctx, c.finalBegan) })
+	})
+	if err != nil {
+		return outcome{}, err
+	}
+	c.lastUnlimited = meter.unlimited()
+	c.report(meter.complete())
+	return meter.outcome(), nil
+}
+
+func (c *copier) report(p mover.Progress) {
+	if c.Progress != nil {
+		c.Progress(p)
+	}
+}
+
+func (c *copier) eachVolume(ctx context.Context, do func(*sink.Volume, context.Context) error) error {
+	group, shared := errgroup.WithContext(ctx)
+	for _, v := range c.volumes {
+		group.Go(func() error { return inVolume(v.Spec, do(v, shared)) })
+	}
+	err := group.Wait()
+	if err != nil && errors.Is(err, context.Cause(ctx)) {
+		return ctx.Err()
+	}
+	return err
+}

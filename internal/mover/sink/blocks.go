@@ -1,0 +1,266 @@
+package sink
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"stowage.dev/stowage/internal/mover/disk"
+	"stowage.dev/stowage/internal/mover/failure"
+	"stowage.dev/stowage/internal/mover/tree"
+)
+
+const (
+	// ChunkSize is the most that is read from a source at a time.
+	ChunkSize = 1 << 20
+	// chunksAtOnce is how many chunks are under way at once, over all files.
+	chunksAtOnce = 8
+)
+
+// blockCopy brings the copy of a large or sparse file up to date, by writing the blocks that differ.
+type blockCopy struct {
+	*file
+	// direct is the copy opened for direct I/O, or -1.
+	direct int
+	sums   *sums
+}
+
+// chunk is an aligned part of a file.
+type chunk struct {
+	tree.Span
+	// data is what is not a hole.
+	data []tree.Span
+	// content is from the source, and scratch is for reading the copy.
+	content, scratch []byte
+}
+
+func (c *chunk) bytes(s tree.Span) []byte { return c.content[s.From-c.From : s.To-c.From] }
+
+func (f *file) copyBlocks() error {
+	t := &blockCopy{file: f, sums: f.volume.sums.of(f.have.Ino, tree.DataBytes(&f.stat), f.sink.BlockSize)}
+	if old, size := f.have.Size, f.stat.Size; old != size {
+		t.sums.forget(tree.Span{From: min(old, size), To: max(old, size)})
+		if err := unix.Ftruncate(f.dst, size); err != nil {
+			return failure.Cannot("resize the copy", err)
+		}
+	}
+	t.direct, _ = disk.OpenAt(f.dir.dst, f.name, unix.O_RDWR|unix.O_DIRECT|unix.O_NOATIME, 0)
+	defer disk.Close(t.direct)
+
+	group, ctx := errgroup.WithContext(f.ctx)
+	var err error
+	for offset := int64(0); offset < f.stat.Size && ctx.Err() == nil; {
+		var c *chunk
+		if c, err = t.nextChunk(offset); c == nil {
+			break
+		}
+		buffer := f.sink.chunks.take()
+		c.content, c.scratch = buffer[:c.Size()], buffer[ChunkSize:]
+		group.Go(func() error {
+			defer f.sink.chunks.give(buffer)
+			return t.copyChunk(c)
+		})
+		offset = c.To
+	}
+	return cmp.Or(group.Wait(), err, f.ctx.Err())
+}
+
+// nextChunk skips to the next chunk with data, if there is one, and clears the copy up to there.
+func (t *blockCopy) nextChunk(offset int64) (*chunk, error) {
+	data, err := t.src.NextData(offset)
+	if err != nil {
+		return nil, err
+	}
+	if data.IsEmpty() {
+		return nil, t.punch(tree.Span{From: offset, To: t.stat.Size})
+	}
+	from := data.From / ChunkSize * ChunkSize
+	if err := t.punch(tree.Span{From: offset, To: from}); err != nil {
+		return nil, err
+	}
+	c := &chunk{Span: tree.Span{From: from, To: from + min(ChunkSize, t.stat.Size-from)}}
+	if c.data, err = dataIn(c.Span, t.src.NextData); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// punch makes a hole in the copy.
+func (t *blockCopy) punch(hole tree.Span) error {
+	hole = hole.Within(tree.Span{To: t.have.Size})
+	if hole.IsEmpty() {
+		return nil
+	}
+	stale, err := dataIn(hole, (&disk.Extents{FD: t.dst, Size: t.stat.Size}).Next)
+	for _, s := range stale {
+		if err != nil {
+			break
+		}
+		t.sums.forget(s)
+		size := s.Size()
+		if s.To == t.stat.Size {
+			size = disk.RoundUp(size, disk.PageSize) // Or the last page would only be zeroed.
+		}
+		err = unix.Fallocate(t.dst, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, s.From, size)
+		if errors.Is(err, unix.EOPNOTSUPP) {
+			err = writeZeros(t.dst, s)
+		}
+	}
+	return failure.Cannot("make a hole in the copy", err)
+}
+
+func writeZeros(fd int, s tree.Span) error {
+	zeros := make([]byte, min(s.Size(), minBlockSize))
+	for ; !s.IsEmpty(); s.From += minBlockSize {
+		if err := disk.WriteFull(fd, zeros[:min(s.Size(), minBlockSize)], s.From); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *blockCopy) copyChunk(c *chunk) error {
+	if err := t.load(c); err != nil {
+		return err
+	}
+	stale, sums, err := t.staleBlocks(c)
+	if err != nil {
+		return err
+	}
+	for _, s := range stale {
+		t.sums.forget(s)
+		if err := t.store(c, s); err != nil {
+			return err
+		}
+	}
+	for offset, content := range sums {
+		t.sums.set(offset, content)
+	}
+	for _, data := range c.data {
+		t.count(data.Size())
+	}
+	return nil
+}
+
+// load reads a chunk's data from the source, and gives the copy its holes.
+func (t *blockCopy) load(c *chunk) error {
+	offset := c.From
+	for _, data := range append(slices.Clip(c.data), tree.Span{From: c.To, To: c.To}) {
+		hole := tree.Span{From: offset, To: data.From}
+		clear(c.bytes(hole))
+		if err := t.punch(hole); err != nil {
+			return err
+		}
+		if err := t.read(c.bytes(data), data.From); err != nil {
+			return err
+		}
+		offset = data.To
+	}
+	return nil
+}
+
+// staleBlocks returns what has to be written, and the sums that are new once it is.
+func (t *blockCopy) staleBlocks(c *chunk) (stale []tree.Span, sums map[int64]sum, err error) {
+	sums = map[int64]sum{}
+	var onDisk []byte
+	for block := (tree.Span{From: c.From, To: c.From}); block.To < c.To; {
+		block = tree.Span{From: block.To, To: block.To + min(t.sums.blockSize, c.To-block.To)}
+		if !slices.ContainsFunc(c.data, block.Overlaps) {
+			continue
+		}
+		want, have := sumOf(c.bytes(block)), t.sums.get(block.From)
+		if want == have {
+			continue
+		}
+		sums[block.From] = want
+		if have == (sum{}) && block.From < t.have.Size {
+			if onDisk == nil {
+				if onDisk, err = t.readBack(c, c.Span); err != nil {
+					return nil, nil, err
+				}
+			}
+			if bytes.HasPrefix(onDisk[min(block.From-c.From, int64(len(onDisk))):], c.bytes(block)) {
+				continue
+			}
+		}
+		stale = appendSpan(stale, block)
+	}
+	return stale, sums, nil
+}
+
+// store writes and verifies some blocks of a chunk.
+func (t *blockCopy) store(c *chunk, s tree.Span) error {
+	// The kernel copies what the source holds by now, which may no longer be the chunk's content.
+	if t.copyInKernel(c, s) && t.verify(c, s) == nil {
+		return nil
+	}
+	for _, data := range c.data {
+		if part := data.Within(s); !part.IsEmpty() {
+			if err := t.write(c.bytes(part), part.From); err != nil {
+				return failure.Cannot("write the copy", err)
+			}
+		}
+	}
+	t.sink.Reached(Written, t.name)
+	return t.verify(c, s)
+}
+
+func (t *blockCopy) copyInKernel(c *chunk, s tree.Span) bool {
+	return !slices.ContainsFunc(c.data, func(data tree.Span) bool { return !t.src.CopyInKernel(t.dst, data.Within(s)) })
+}
+
+// write goes past the page cache, which saves a copy and leaves nothing for a sync to wait for.
+func (t *blockCopy) write(content []byte, offset int64) error {
+	if whole := len(content) / disk.PageSize * disk.PageSize; t.direct >= 0 && whole > 0 {
+		err := disk.WriteFull(t.direct, content[:whole], offset)
+		if err == nil {
+			content, offset = content[whole:], offset+int64(whole)
+		} else if !errors.Is(err, unix.EINVAL) {
+			return err
+		}
+	}
+	return disk.WriteFull(t.dst, content, offset)
+}
+
+func (t *blockCopy) verify(c *chunk, s tree.Span) error {
+	onDisk, err := t.readBack(c, s)
+	if err == nil && !bytes.Equal(onDisk, c.bytes(s)) {
+		return mismatch(s)
+	}
+	return err
+}
+
+func (t *blockCopy) readBack(c *chunk, s tree.Span) ([]byte, error) {
+	if t.direct >= 0 {
+		if content, ok := disk.ReadDirect(t.direct, c.scratch, s); ok {
+			return content, nil
+		}
+	}
+	return disk.ReadEvicted(t.dst, c.scratch, s)
+}
+
+// appendSpan joins spans that touch.
+func appendSpan(spans []tree.Span, s tree.Span) []tree.Span {
+	if last := len(spans) - 1; last >= 0 && spans[last].To == s.From {
+		spans[last].To = s.To
+		return spans
+	}
+	return append(spans, s)
+}
+
+// dataIn returns the data within a span.
+func dataIn(s tree.Span, next func(offset int64) (tree.Span, error)) ([]tree.Span, error) {
+	var found []tree.Span
+	for offset := s.From; offset < s.To; {
+		data, err := next(offset)
+		if err != nil || !data.Overlaps(s) {
+			return found, err
+		}
+		found, offset = appendSpan(found, data.Within(s)), data.To
+	}
+	return found, nil
+}

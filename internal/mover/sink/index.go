@@ -1,0 +1,134 @@
+package sink
+
+import (
+	"encoding/binary"
+	"math/bits"
+	"math/rand/v2"
+	"sync"
+
+	"github.com/zeebo/xxh3"
+	"golang.org/x/sys/unix"
+
+	"stowage.dev/stowage/internal/mover/tree"
+)
+
+// key is a 96-bit hash that stands for a path in a destination, so that no names are kept.
+type key struct {
+	high uint64
+	low  uint32
+}
+
+func randomKey() key { return key{rand.Uint64(), rand.Uint32()} }
+
+func (k key) child(name string) key {
+	input := make([]byte, 0, 12+unix.NAME_MAX)
+	input = binary.LittleEndian.AppendUint64(input, k.high)
+	input = binary.LittleEndian.AppendUint32(input, k.low)
+	hash := xxh3.Hash128(append(input, name...))
+	return key{hash.Hi, uint32(hash.Lo)}
+}
+
+// inode stands for an inode of the destination whose root is k. No name has a slash.
+func (k key) inode(number uint64) key {
+	name := [9]byte{'/'}
+	binary.LittleEndian.PutUint64(name[1:], number)
+	return k.child(string(name[:]))
+}
+
+// index remembers which state of the source each entry of a destination is a verified copy of.
+// A stamp is withdrawn before its copy is altered, so a pass may be abandoned at any point.
+// It is a hash table of its own because a Go map takes twice the memory.
+type index struct {
+	shards [256]shard
+}
+
+type shard struct {
+	sync.Mutex
+	slots []slot
+	used  int
+}
+
+// slot spells its key out, which saves the padding.
+type slot struct {
+	high  uint64
+	stamp tree.Stamp
+	low   uint32
+	// walk is the last that came by, and 0 in a free slot.
+	walk uint32
+}
+
+func (x *index) lock(k key) *shard {
+	s := &x.shards[k.low%uint32(len(x.shards))]
+	s.Lock()
+	return s
+}
+
+// visit returns a key's stamp, and whether this walk has already been there.
+func (x *index) visit(k key, walk uint32) (copied tree.Stamp, again bool) {
+	s := x.lock(k)
+	defer s.Unlock()
+	if s.used >= len(s.slots)*7/8 {
+		s.rebuild(s.used, 1)
+	}
+	found := s.find(k)
+	if found.walk == 0 {
+		*found = slot{high: k.high, low: k.low}
+		s.used++
+	}
+	again = found.walk == walk
+	found.walk = walk
+	return found.stamp, again
+}
+
+// set changes the stamp of a key that has been visited, and reports whether it has.
+func (x *index) set(k key, copied tree.Stamp) bool {
+	s := x.lock(k)
+	defer s.Unlock()
+	if s.used == 0 {
+		return false
+	}
+	found := s.find(k)
+	if found.walk != 0 {
+		found.stamp = copied
+	}
+	return found.walk != 0
+}
+
+// retain forgets what a complete walk did not come by.
+func (x *index) retain(walk uint32) {
+	for i := range x.shards {
+		s := &x.shards[i]
+		live := 0
+		for _, slot := range s.slots {
+			if slot.walk >= walk {
+				live++
+			}
+		}
+		if live < s.used {
+			s.rebuild(live, walk)
+		}
+	}
+}
+
+// find returns the key's slot, or the free one where it belongs.
+func (s *shard) find(k key) *slot {
+	i, _ := bits.Mul64(k.high, uint64(len(s.slots)))
+	for ; ; i++ {
+		if i == uint64(len(s.slots)) {
+			i = 0
+		}
+		if found := &s.slots[i]; found.walk == 0 || found.high == k.high && found.low == k.low {
+			return found
+		}
+	}
+}
+
+func (s *shard) rebuild(live int, oldestWalk uint32) {
+	old := s.slots
+	s.slots, s.used = make([]slot, live*3/2+8), live
+	for _, slot := range old {
+		if slot.walk >= oldestWalk {
+			*s.find(key{slot.high, slot.low}) = slot
+		}
+	}
+}

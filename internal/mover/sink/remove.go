@@ -1,0 +1,111 @@
+package sink
+
+import (
+	"cmp"
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/internal/mover/disk"
+	"stowage.dev/stowage/internal/mover/failure"
+	"stowage.dev/stowage/internal/mover/tree"
+)
+
+// removeOthers removes from a destination directory what is not to be kept.
+func (w *walk) removeOthers(dir int, k key, keep func(name string) bool) error {
+	if err := disk.Rewind(dir); err != nil {
+		return failure.Cannot("list the copy", err)
+	}
+	var failed error
+	err := disk.List(dir, func(names []string) bool {
+		for _, name := range names {
+			if keep(name) || k == w.volume.key && isLostAndFound(dir, name) || disk.IsSnapshotFolder(dir, name) {
+				continue
+			}
+			if failed = w.remove(dir, name, k.child(name)); failed != nil {
+				return false
+			}
+		}
+		return true
+	})
+	return cmp.Or(failed, failure.Cannot("list the copy", err))
+}
+
+func isLostAndFound(dir int, name string) bool {
+	var stat unix.Stat_t
+	return name == mover.LostAndFound && disk.StatAt(dir, name, &stat) == nil && tree.TypeOf(&stat) == unix.S_IFDIR
+}
+
+// remove deletes an entry of the destination, if it exists, with everything below it.
+func (w *walk) remove(dir int, name string, k key) error {
+	if err := w.ctx.Err(); err != nil {
+		return err
+	}
+	w.volume.index.set(k, tree.Unknown)
+	var stat unix.Stat_t
+	err := disk.StatAt(dir, name, &stat)
+	switch {
+	case errors.Is(err, unix.ENOENT):
+		return nil
+	case err != nil:
+	case tree.TypeOf(&stat) == unix.S_IFDIR:
+		if err := w.empty(dir, name, k); err != nil {
+			return err
+		}
+		err = unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
+	default:
+		if stat.Nlink == 1 {
+			w.volume.forget(stat.Ino)
+		}
+		err = unix.Unlinkat(dir, name, 0)
+	}
+	return failure.Cannot("remove "+mover.Quote(name)+" from the copy", err)
+}
+
+func (w *walk) empty(dir int, name string, k key) error {
+	fd, err := openOwnDirectory(dir, name)
+	if err != nil {
+		return err
+	}
+	defer disk.Close(fd)
+	if err := addPermissions(fd, 0o700); err != nil {
+		return err
+	}
+	return w.removeOthers(fd, k, func(string) bool { return false })
+}
+
+func (w *walk) replaceWithDirectory(dir int, name string, k key) (int, error) {
+	err := unix.Mkdirat(dir, name, 0o700)
+	if errors.Is(err, unix.EEXIST) {
+		if err := w.remove(dir, name, k); err != nil {
+			return -1, err
+		}
+		err = unix.Mkdirat(dir, name, 0o700)
+	}
+	if err != nil {
+		return -1, failure.Cannot("create the copy", err)
+	}
+	return openOwnDirectory(dir, name)
+}
+
+// openOwnDirectory opens a directory of the destination, even one that is closed to its owner.
+func openOwnDirectory(dir int, name string) (int, error) {
+	fd, err := disk.OpenDirectory(dir, name)
+	if errors.Is(err, unix.EACCES) && unix.Fchmodat(dir, name, 0o700, 0) == nil {
+		fd, err = disk.OpenDirectory(dir, name)
+	}
+	return fd, failure.Cannot("open the copy of "+mover.Quote(name), err)
+}
+
+var ownUID = uint32(os.Geteuid())
+
+// addPermissions leaves alone what is not the mover's, which may well be usable as it is.
+func addPermissions(fd int, bits uint32) error {
+	var stat unix.Stat_t
+	if err := unix.Fstat(fd, &stat); err != nil || stat.Mode&bits == bits || stat.Uid != ownUID {
+		return failure.Cannot("examine the copy", err)
+	}
+	return failure.Cannot("make the copy writable", unix.Fchmod(fd, stat.Mode&disk.PermissionBits|bits))
+}

@@ -1,0 +1,122 @@
+package sink
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/internal/mover/disk"
+	"stowage.dev/stowage/internal/mover/failure"
+	"stowage.dev/stowage/internal/mover/tree"
+)
+
+// Volume is a destination, and what is known of its content.
+type Volume struct {
+	Spec    mover.Volume
+	sink    *Sink
+	sources tree.Sources
+	root    int
+	key     key
+
+	index index
+	sums  sumsByInode
+	walks uint32
+	// Bytes and Files are those of the survey, and then of the last complete pass.
+	Bytes, Files int64
+	// Counts is where a pass counts. The caller gives it a new one for each.
+	Counts *Counts
+
+	syncing sync.Mutex
+	// syncErr stays, because the kernel reports a failed write once, perhaps to an abandoned pass.
+	syncErr error
+}
+
+// Counts are those of one pass over one volume, and may be read while it runs.
+type Counts struct {
+	// Bytes and Files have been dealt with, whether or not they had changed.
+	Bytes, Files atomic.Int64
+	// ReadBytes and CopiedFiles cost more than a stat.
+	ReadBytes, CopiedFiles atomic.Int64
+}
+
+// Open opens a destination that is to be filled from those sources.
+func (s *Sink) Open(spec mover.Volume, sources tree.Sources) (*Volume, error) {
+	root, err := openRoot(spec)
+	if err != nil {
+		return nil, err
+	}
+	return &Volume{Spec: spec, sink: s, sources: sources, root: root, key: randomKey()}, nil
+}
+
+func openRoot(spec mover.Volume) (int, error) {
+	root, err := unix.Open(spec.Destination, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		var stat unix.Stat_t
+		_ = unix.Stat(spec.Destination, &stat) // Only for the message.
+		return -1, failure.Explain(failure.Cannot("open the destination", err), spec.Destination, &stat)
+	}
+	return root, nil
+}
+
+// explainIn is for a failure in an open directory of the destination that no source stands for.
+func explainIn(dir int, path string, err error) error {
+	var stat unix.Stat_t
+	_ = unix.Fstat(dir, &stat) // Only for the message.
+	return failure.Explain(err, path, &stat)
+}
+
+func (v *Volume) Close() {
+	v.syncing.Lock()
+	defer v.syncing.Unlock()
+	disk.Close(v.root)
+	v.root = -1
+}
+
+// Pass brings the destination up to date, verified and synced. finalBegan is zero for a warm pass.
+func (v *Volume) Pass(ctx context.Context, finalBegan time.Time) error {
+	err := v.copy(ctx, finalBegan)
+	if err != nil && failure.KindOf(err) == mover.DoesNotFit {
+		// What was renamed may have been copied before its old name was removed.
+		if err = newWalk(ctx, v, finalBegan, makeRoom).run(); err == nil {
+			err = v.copy(ctx, finalBegan)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	v.Bytes, v.Files = v.Counts.Bytes.Load(), v.Counts.Files.Load()
+	if finalBegan.IsZero() {
+		v.index.retain(v.walks)
+	}
+	return nil
+}
+
+func (v *Volume) copy(ctx context.Context, finalBegan time.Time) error {
+	v.Counts.Bytes.Store(0)
+	v.Counts.Files.Store(0)
+	if err := newWalk(ctx, v, finalBegan, copyChanges).run(); err != nil {
+		return err
+	}
+	return v.checkFree()
+}
+
+func (v *Volume) sync(ctx context.Context) error {
+	return disk.UnlessDone(ctx, func() error {
+		v.syncing.Lock()
+		defer v.syncing.Unlock()
+		if v.syncErr == nil {
+			v.syncErr = failure.Cannot("sync the destination", unix.Syncfs(v.root))
+		}
+		return v.syncErr
+	})
+}
+
+// forget withdraws what is known of an inode, before it is altered or when its number is reused.
+func (v *Volume) forget(inode uint64) {
+	v.index.set(v.key.inode(inode), tree.Unknown)
+	v.sums.drop(inode)
+}
