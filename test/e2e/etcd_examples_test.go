@@ -64,7 +64,7 @@ func expectCertificateNeeded(e *cluster.Etcd, pod corev1.Pod) {
 	if server.With(agent.Host, agent.TLS, ask) == nil {
 		e.T.Errorf("pod %s serves a client that has no certificate", pod.Name)
 	}
-	_, err := agent.Ask(ctx, e.Name, pod.Name)
+	_, err := agent.State(ctx, e.Name, pod.Name)
 	must.Succeed(e.T, checkDenied(err, "client certificate"))
 }
 

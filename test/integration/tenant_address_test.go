@@ -29,6 +29,7 @@ import (
 	"stowage.dev/stowage/internal/valkey/server"
 	vault "stowage.dev/stowage/internal/vault/contract"
 	"stowage.dev/stowage/internal/volume/usage"
+	"stowage.dev/stowage/internal/workload/agentapi"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -257,7 +258,7 @@ func (m boastfulMember) MemberList(context.Context, *pb.MemberListRequest) (*pb.
 func TestTenantsEtcdSendsTheOperatorNowhereElse(t *testing.T) {
 	s := newTenancy(t)
 	other := s.host(nil)
-	member, stubs := boastfulMember{urls: []string{etcd.URL(false, other.ip, etcd.ClientPort)}}, grpc.NewServer()
+	member, stubs := boastfulMember{urls: []string{agentapi.URL(false, other.ip, etcd.ClientPort)}}, grpc.NewServer()
 	pb.RegisterMaintenanceServer(stubs, member)
 	pb.RegisterClusterServer(stubs, member)
 	t.Cleanup(stubs.Stop)

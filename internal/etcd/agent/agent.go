@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"net/http"
 	"sync"
 	"syscall"
 	"time"
@@ -70,24 +69,21 @@ func Run(ctx context.Context, o Options, log *slog.Logger) error {
 	if a.volume, err = openVolume(o.Volume); err != nil {
 		return err
 	}
-	listener, err := a.listen()
-	if err != nil {
-		return err
-	}
-	server := &http.Server{Handler: a.handler(), ReadHeaderTimeout: 10 * time.Second, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug)}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	for ticks := time.Tick(tick); err == nil && ctx.Err() == nil; {
+	// The port closes first, so that no request waits for etcd to stop.
+	return errors.Join(a.api().ServeDuring(ctx, a.run), a.stop())
+}
+
+func (a *agent) run(ctx context.Context) error {
+	for ticks := time.Tick(tick); ctx.Err() == nil; {
 		a.supervise(ctx)
 		select {
-		case err = <-failed:
 		case <-ctx.Done():
 		case <-ticks:
 		}
 	}
 	// Clients leave meanwhile, and the operator, if it runs, has a leader hand over.
 	time.Sleep(a.Drain)
-	return errors.Join(err, server.Close(), a.stop())
+	return nil
 }
 
 // supervise does what is due. An error counts as a failure of etcd, and so reaches the cluster's status.
@@ -95,7 +91,7 @@ func (a *agent) supervise(ctx context.Context) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	now := time.Now()
-	if a.process != nil && a.process.hasEnded() {
+	if a.process != nil && a.process.HasEnded() {
 		a.reap(now)
 	}
 	if now.Before(a.startAt) {
@@ -108,7 +104,8 @@ func (a *agent) supervise(ctx context.Context) {
 		err = a.start(contract.Order{})
 	case a.process == nil:
 	case !a.restartAt.IsZero() && now.After(a.restartAt):
-		a.process.terminate()
+		a.process.restarting = true
+		a.process.Terminate()
 	case a.volume.Recovering && a.serves(ctx):
 		err = a.volume.recovered()
 	case now.Sub(a.process.started) > steadyAfter:
@@ -122,7 +119,7 @@ func (a *agent) supervise(ctx context.Context) {
 func (a *agent) reap(now time.Time) {
 	ended := a.process
 	a.process, a.restartAt = nil, time.Time{}
-	if ended.terminated {
+	if ended.restarting {
 		return
 	}
 	a.fail(ended.cause(), now)
@@ -158,8 +155,8 @@ func (a *agent) stop() error {
 	defer a.mutex.Unlock()
 	a.unsupported = "the pod is stopping"
 	if a.process != nil {
-		a.process.terminate()
-		<-a.process.ended
+		a.process.Terminate()
+		<-a.process.Ended()
 	}
 	return a.volume.refresh()
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"stowage.dev/stowage/internal/etcd/contract"
+	"stowage.dev/stowage/internal/workload/agentapi"
 )
 
 // quota is zero if the user has set one.
@@ -46,11 +47,11 @@ func (a *agent) flags(order contract.Order, fixed startup) []string {
 	}
 	own := []string{
 		"--name=" + a.Member, "--data-dir=" + a.volume.data(),
-		"--listen-client-urls=" + contract.URL(a.TLS, a.Listen, contract.ClientPort),
-		"--listen-peer-urls=" + contract.URL(a.TLS, a.Listen, contract.PeerPort),
-		"--listen-metrics-urls=" + contract.URL(false, a.Listen, contract.MetricsPort),
-		"--advertise-client-urls=" + contract.URL(a.TLS, a.Host, contract.ClientPort),
-		"--initial-advertise-peer-urls=" + contract.URL(a.TLS, a.Host, contract.PeerPort),
+		"--listen-client-urls=" + agentapi.URL(a.TLS, a.Listen, contract.ClientPort),
+		"--listen-peer-urls=" + agentapi.URL(a.TLS, a.Listen, contract.PeerPort),
+		"--listen-metrics-urls=" + agentapi.URL(false, a.Listen, contract.MetricsPort),
+		"--advertise-client-urls=" + agentapi.URL(a.TLS, a.Host, contract.ClientPort),
+		"--initial-advertise-peer-urls=" + agentapi.URL(a.TLS, a.Host, contract.PeerPort),
 	}
 	if fixed.quota > 0 {
 		own = append(own, fmt.Sprint("--quota-backend-bytes=", fixed.quota))

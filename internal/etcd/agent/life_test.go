@@ -25,6 +25,7 @@ import (
 	"stowage.dev/stowage/internal/etcd/etcdtest"
 	"stowage.dev/stowage/internal/etcd/server"
 	"stowage.dev/stowage/internal/kit/release"
+	"stowage.dev/stowage/internal/workload/agentapi"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -169,7 +170,7 @@ func TestAWithdrawnMemberDropsItsClientsAndIsNotReady(t *testing.T) {
 	ready := func(want int) {
 		t.Helper()
 		etcdtest.Eventually(t, func(context.Context) error {
-			answer, err := http.Get(contract.URL(false, m.Host, contract.AgentPort) + contract.ReadyPath)
+			answer, err := http.Get(agentapi.URL(false, m.Host, contract.AgentPort) + agentapi.ReadyPath)
 			if err == nil && answer.Body.Close() == nil && answer.StatusCode != want {
 				err = errors.New(answer.Status)
 			}

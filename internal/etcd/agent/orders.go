@@ -41,7 +41,7 @@ func (a *agent) obey(order contract.Order) error {
 	case contract.Recover:
 		// etcd keeps only what it has noted as committed, and notes the last of that as it stops.
 		if a.process != nil {
-			a.process.await(stoppingTime)
+			a.process.Stop(stoppingTime)
 		}
 		a.halt()
 		return a.volume.recover()
@@ -91,7 +91,7 @@ func (a *agent) expect(mark string, empty bool) error {
 // halt does not wait for an etcd that has no cluster to hand over to.
 func (a *agent) halt() {
 	if a.process != nil {
-		a.process.kill()
+		a.process.Kill()
 	}
 	a.process, a.restartAt, a.startAt, a.withdrawnUntil, a.failures = nil, time.Time{}, time.Time{}, time.Time{}, 0
 }

@@ -1,20 +1,19 @@
 package agent
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"stowage.dev/stowage/internal/kit/release"
+	"stowage.dev/stowage/internal/workload/supervisor"
 )
 
 func versionOf(ctx context.Context, program string) (release.Version, error) {
@@ -29,85 +28,37 @@ func versionOf(ctx context.Context, program string) (release.Version, error) {
 	return version, nil
 }
 
+// process is one run of etcd.
 type process struct {
-	command             *exec.Cmd
-	started             time.Time
-	startup             startup
-	onEmpty, terminated bool
-	// words may be read once ended is closed.
-	ended chan struct{}
+	*supervisor.Process
+	started time.Time
+	startup startup
+	// onEmpty means that it was started on an empty volume, and restarting that the agent has told it to stop.
+	onEmpty, restarting bool
+	// words may be read once it has ended.
 	words lastWords
 }
 
-func start(program string, flags []string) (*process, error) {
-	p := &process{command: exec.Command(program, flags...), started: time.Now(), ended: make(chan struct{})}
+func start(program string, flags []string) (p *process, err error) {
+	command := exec.Command(program, flags...)
 	// etcd takes settings from these too, which would get around those that are refused.
-	p.command.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
+	command.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return strings.HasPrefix(entry, "ETCD_") && !strings.HasPrefix(entry, "ETCD_UNSUPPORTED_ARCH=")
 	})
-	p.command.Stdout, p.command.Stderr = os.Stdout, io.MultiWriter(&p.words, os.Stderr)
-	if err := p.command.Start(); err != nil {
+	command.Stdout, p = os.Stdout, &process{started: time.Now()}
+	if p.Process, err = supervisor.Start(command, os.Stderr, p.words.read); err != nil {
 		return nil, err
 	}
-	go func() {
-		_ = p.command.Wait() // The state says how it ended.
-		close(p.ended)
-	}()
 	return p, nil
 }
 
-func (p *process) hasEnded() bool {
-	select {
-	case <-p.ended:
-		return true
-	default:
-		return false
-	}
-}
-
-func (p *process) terminate() {
-	if !p.terminated {
-		p.terminated = true
-		_ = p.command.Process.Signal(syscall.SIGTERM) // It may have ended.
-	}
-}
-
-// await asks the process to end, and gives it some time.
-func (p *process) await(limit time.Duration) {
-	p.terminate()
-	select {
-	case <-p.ended:
-	case <-time.After(limit):
-	}
-}
-
-func (p *process) kill() {
-	p.terminated = true
-	_ = p.command.Process.Kill() // It may have ended.
-	<-p.ended
-}
-
 func (p *process) cause() string {
-	return fmt.Sprintf("%.500s", cmp.Or(p.words.fatal, p.words.warning, p.command.ProcessState.String()))
+	exit := cmp.Or(p.Wait(), errors.New("exit status 0"))
+	return fmt.Sprintf("%.500s", cmp.Or(p.words.fatal, p.words.warning, exit.Error()))
 }
 
 // lastWords finds in etcd's log why it has ended. It leaves out times, so that the same cause reads the same.
-type lastWords struct {
-	line           []byte
-	fatal, warning string
-}
-
-func (w *lastWords) Write(text []byte) (int, error) {
-	const longestLine = 16 << 10
-	for part := range bytes.Lines(text) {
-		w.line = append(w.line, part[:min(len(part), longestLine-len(w.line))]...)
-		if bytes.HasSuffix(part, []byte("\n")) {
-			w.read(string(bytes.TrimSpace(w.line)))
-			w.line = w.line[:0]
-		}
-	}
-	return len(text), nil
-}
+type lastWords struct{ fatal, warning string }
 
 func (w *lastWords) read(line string) {
 	for _, prefix := range []string{"flag provided but", "invalid value", "invalid boolean", "panic: "} {

@@ -3,11 +3,9 @@ package contract
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
-	"os"
-	"path/filepath"
 
 	"stowage.dev/stowage/internal/kit/certificate"
+	"stowage.dev/stowage/internal/workload/agentapi"
 )
 
 // Where a pod has its volumes.
@@ -34,15 +32,10 @@ type Files struct {
 // ReadFiles leaves empty what is missing.
 func ReadFiles(directory string) (Files, error) {
 	var files Files
-	for name, content := range map[string]*[]byte{
+	err := agentapi.ReadFiles(directory, map[string]*[]byte{
 		CertificateFile: &files.Certificate, KeyFile: &files.Key, AuthorityFile: &files.Authority, SizeFile: &files.Size,
-	} {
-		var err error
-		if *content, err = os.ReadFile(filepath.Join(directory, name)); err != nil && !errors.Is(err, os.ErrNotExist) {
-			return files, err
-		}
-	}
-	return files, nil
+	})
+	return files, err
 }
 
 // Digest tells whether a pod has the files yet.

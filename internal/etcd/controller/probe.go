@@ -49,7 +49,7 @@ func (p *pass) probeMember(ctx context.Context, m *plan.Member) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	// The agent says who has the address.
-	if m.Agent, _ = p.agent(m).Ask(ctx, p.cluster.Namespace, m.Name); m.Agent == nil || !m.Agent.Data {
+	if m.Agent, _ = p.agent(m).State(ctx, p.cluster.Namespace, m.Name); m.Agent == nil || !m.Agent.Data {
 		return
 	}
 	_ = p.talk(m, func(conn server.Conn) (err error) {

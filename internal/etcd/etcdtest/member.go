@@ -21,6 +21,7 @@ import (
 	"stowage.dev/stowage/internal/etcd/agent"
 	"stowage.dev/stowage/internal/etcd/contract"
 	"stowage.dev/stowage/internal/etcd/server"
+	"stowage.dev/stowage/internal/workload/agentapi"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -78,7 +79,7 @@ func (m *Member) Agent() contract.Agent { return contract.Agent{Host: m.Host} }
 func (m *Member) Await(what string, holds func(contract.State) bool) (state contract.State) {
 	m.T.Helper()
 	Eventually(m.T, func(ctx context.Context) error {
-		got, err := m.Agent().Ask(ctx, m.Namespace, m.Member)
+		got, err := m.Agent().State(ctx, m.Namespace, m.Member)
 		if err != nil {
 			return err
 		}
@@ -104,10 +105,10 @@ func (m *Member) Tell(order contract.Order) {
 }
 
 // PeerURL is by what etcd knows it.
-func (m *Member) PeerURL() string { return contract.URL(false, m.Host, contract.PeerPort) }
+func (m *Member) PeerURL() string { return agentapi.URL(false, m.Host, contract.PeerPort) }
 
 // Endpoint is for clients.
-func (m *Member) Endpoint() string { return contract.URL(false, m.Host, contract.ClientPort) }
+func (m *Member) Endpoint() string { return agentapi.URL(false, m.Host, contract.ClientPort) }
 
 // Peers is what an order to start needs.
 func Peers(members ...*Member) string {

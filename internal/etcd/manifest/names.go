@@ -8,6 +8,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/etcd/contract"
 	"stowage.dev/stowage/internal/workload"
+	"stowage.dev/stowage/internal/workload/agentapi"
 )
 
 // Application is the value of the name label.
@@ -45,12 +46,12 @@ func ClaimName(cluster string, ordinal int) string {
 
 // Endpoint leads to the members that are Ready. It stays the same for the life of a cluster, however that is scaled.
 func Endpoint(cluster *v1alpha1.EtcdCluster) string {
-	return contract.URL(cluster.Spec.TLS.On(), serviceHost(cluster), contract.ClientPort)
+	return agentapi.URL(cluster.Spec.TLS.On(), serviceHost(cluster), contract.ClientPort)
 }
 
 // PeerURL is by what etcd knows a member. It is stored with the data.
 func PeerURL(cluster *v1alpha1.EtcdCluster, ordinal int) string {
-	return contract.URL(cluster.Spec.TLS.On(), MemberHost(cluster, ordinal), contract.PeerPort)
+	return agentapi.URL(cluster.Spec.TLS.On(), MemberHost(cluster, ordinal), contract.PeerPort)
 }
 
 // MemberHost leaves the cluster's domain to the pod's search path.

@@ -13,6 +13,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/etcd/contract"
 	"stowage.dev/stowage/internal/workload"
+	"stowage.dev/stowage/internal/workload/agentapi"
 )
 
 // Product has etcd's default images.
@@ -76,7 +77,7 @@ func serverContainer(cluster *v1alpha1.EtcdCluster) corev1.Container {
 		// The kubelet would take $(NAME) for a variable.
 		args = append(args, "--"+name+"="+strings.ReplaceAll(string(cluster.Spec.Config[name]), "$", "$$"))
 	}
-	ready := &corev1.HTTPGetAction{Path: contract.ReadyPath, Port: intstr.FromInt32(contract.AgentPort)}
+	ready := &corev1.HTTPGetAction{Path: agentapi.ReadyPath, Port: intstr.FromInt32(contract.AgentPort)}
 	if cluster.Spec.TLS.On() {
 		ready.Scheme = corev1.URISchemeHTTPS
 	}

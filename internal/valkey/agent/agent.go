@@ -5,13 +5,11 @@ package agent
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
-	"net/http"
 	"os"
 	"strconv"
 	"sync"
@@ -20,6 +18,7 @@ import (
 
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
+	"stowage.dev/stowage/internal/workload/agentapi"
 )
 
 // Options describe the server.
@@ -68,14 +67,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 	if err := checkEngine(ctx, a.Engine); err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", ":"+strconv.Itoa(contract.AgentPort))
-	if err != nil {
-		return err
-	}
-	web := &http.Server{Handler: a.handler(), ReadHeaderTimeout: 5 * time.Second}
-	defer web.Close()
-	go func() { _ = web.Serve(listener) }() // It only returns once it is closed.
-	return a.supervise(ctx)
+	return a.api().ServeDuring(ctx, a.supervise)
 }
 
 func newAgent(options Options, log *slog.Logger) *agent {
@@ -138,18 +130,17 @@ func (a *agent) runOnce(ctx context.Context) error {
 
 	for dog := (watchdog{}); ; {
 		select {
-		case <-process.ended:
+		case <-process.Ended():
 			if damaged, err := a.diagnose(process.complaints()); damaged {
 				return cmp.Or(err, errDamage)
 			}
-			return fmt.Errorf("the server stopped: %w", cmp.Or(process.err, errors.New("it was told to")))
+			return fmt.Errorf("the server stopped: %w", cmp.Or(process.Wait(), errors.New("it was told to")))
 		case <-ctx.Done():
 			a.stop(context.WithoutCancel(ctx), process, watcher)
 			return nil
 		case <-time.After(watcher.pace()):
-			if dog.hung(watcher.look(ctx), process.work()) {
-				_ = process.Kill() // It may have ended just now.
-				<-process.ended
+			if dog.hung(watcher.look(ctx), workOf(process.PID())) {
+				process.Kill()
 				return fmt.Errorf("the server was killed, as it had hung for %s", dog.silent.Round(time.Second))
 			}
 		}
@@ -190,17 +181,10 @@ func (a *agent) state(ctx context.Context) contract.State {
 	return state
 }
 
-func (a *agent) handler() http.Handler {
-	routes := http.NewServeMux()
-	routes.HandleFunc("GET "+contract.StatePath, func(reply http.ResponseWriter, request *http.Request) {
-		_ = json.NewEncoder(reply).Encode(a.state(request.Context())) // Whoever asked has gone.
-	})
-	routes.HandleFunc("GET "+contract.ReadyPath, func(reply http.ResponseWriter, request *http.Request) {
-		if !a.state(request.Context()).Ready {
-			reply.WriteHeader(http.StatusServiceUnavailable)
-		}
-	})
-	return routes
+func (a *agent) api() *agentapi.Server {
+	api := &agentapi.Server{Protocol: contract.Protocol, Ready: func(ctx context.Context) bool { return a.state(ctx).Ready }, Log: a.log}
+	contract.GetState.Handle(api, func(ctx context.Context, _ agentapi.None) (contract.State, error) { return a.state(ctx), nil })
+	return api
 }
 
 func address(ip string) string { return net.JoinHostPort(ip, strconv.Itoa(server.Port)) }

@@ -3,12 +3,11 @@ package agent
 import (
 	"context"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"stowage.dev/stowage/internal/valkey/contract"
@@ -79,18 +78,25 @@ func (s *supervised) boot() {
 		}
 		return ips, nil
 	}
-	listener, err := net.Listen("tcp", net.JoinHostPort(s.IP, strconv.Itoa(contract.AgentPort)))
-	must.Succeed(s.t, err)
-	web := &http.Server{Handler: a.handler()}
-	go func() { _ = web.Serve(listener) }()
+	// The port closes before the agent ends, as that of a killed container would.
+	api, listening, closing, closed := a.api(), make(chan error), make(chan struct{}), make(chan struct{})
+	api.Host = s.IP
+	go func() {
+		defer close(closed)
+		if err := api.ServeDuring(context.Background(), func(context.Context) error { close(listening); <-closing; return nil }); err != nil {
+			listening <- err
+		}
+	}()
+	must.Succeed(s.t, <-listening)
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
 	go func() { ended <- a.supervise(ctx); close(ended) }()
 	s.agent, s.ended, s.stop = a, ended, sync.OnceFunc(func() {
-		_ = web.Close()
+		close(closing)
+		<-closed
 		a.set(func() {
 			if a.process != nil {
-				_ = a.process.Kill()
+				a.process.Signal(syscall.SIGKILL)
 			}
 		})
 		cancel()

@@ -13,6 +13,7 @@ import (
 	"stowage.dev/stowage/internal/kit/certificate"
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
+	"stowage.dev/stowage/internal/workload/agentapi"
 )
 
 // agentUser has a password that never leaves the pod, so that no change of the Secret can lock the agent out.
@@ -62,12 +63,13 @@ func (o Options) peerLogin(f files) (server.Login, error) {
 		return login, nil
 	}
 	var bundle certificate.Bundle
-	var errs [4]error
-	bundle.Certificate, errs[0] = os.ReadFile(o.shared(contract.CertificateFile))
-	bundle.Key, errs[1] = os.ReadFile(o.shared(contract.KeyFile))
-	bundle.Authority, errs[2] = os.ReadFile(o.shared(contract.AuthorityFile))
-	login.TLS, errs[3] = bundle.Client()
-	return login, errors.Join(errs[:]...)
+	err := agentapi.ReadFiles(o.Root+contract.SharedMount, map[string]*[]byte{
+		contract.CertificateFile: &bundle.Certificate, contract.KeyFile: &bundle.Key, contract.AuthorityFile: &bundle.Authority,
+	})
+	if err == nil {
+		login.TLS, err = bundle.Client()
+	}
+	return login, err
 }
 
 func replicationUser(shard int) string { return "stowage-shard-" + strconv.Itoa(shard) }

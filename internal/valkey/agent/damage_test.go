@@ -182,8 +182,8 @@ func TestRecollect(t *testing.T) {
 
 func TestFilesThatAnotherImageWouldLoadAreNotDamaged(t *testing.T) {
 	var said output
-	said.follow(strings.NewReader("1:M 02 Jan 2027 08:23:17.988 # Can't handle RDB format version 80\n"+
-		"1:M 02 Jan 2027 08:23:17.988 # Error reading the RDB base file appendonly.aof.1.base.rdb, AOF loading aborted\n"), t.Output())
+	said.note("1:M 02 Jan 2027 08:23:17.988 # Can't handle RDB format version 80")
+	said.note("1:M 02 Jan 2027 08:23:17.988 # Error reading the RDB base file appendonly.aof.1.base.rdb, AOF loading aborted")
 	if damaged, err := (&agent{Options: oneClaim}).diagnose(said.complaints()); damaged || err != nil || said.kept.log == "" {
 		t.Errorf("Got %t and %v for %+v.", damaged, err, said.kept)
 	}

@@ -1,9 +1,6 @@
 package agent
 
 import (
-	"bufio"
-	"errors"
-	"io"
 	"regexp"
 	"strings"
 	"sync"
@@ -27,7 +24,7 @@ type complaints struct {
 	identity, unsuited, loaded bool
 }
 
-// output passes a server's log on, and keeps its complaints.
+// output keeps the complaints in a server's log.
 type output struct {
 	mutex sync.Mutex
 	kept  complaints
@@ -37,18 +34,6 @@ func (o *output) complaints() complaints {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
 	return o.kept
-}
-
-func (o *output) follow(from io.Reader, to io.Writer) {
-	lines := bufio.NewReader(from)
-	for {
-		line, err := lines.ReadSlice('\n')
-		_, _ = to.Write(line) // A server that cannot log goes on.
-		o.note(string(line))
-		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
-			return
-		}
-	}
 }
 
 func (o *output) note(line string) {

@@ -2,14 +2,13 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"strings"
-	"sync"
-	"syscall"
+
+	"stowage.dev/stowage/internal/workload/supervisor"
 )
 
 func program(engine string) string { return strings.ToLower(engine) + "-server" }
@@ -26,38 +25,15 @@ func checkEngine(ctx context.Context, engine string) error {
 	return nil
 }
 
+// process is one run of the server.
 type process struct {
-	*os.Process
-	// err may be read once ended is closed.
-	ended chan struct{}
-	err   error
+	*supervisor.Process
 	output
 }
 
-func start(program, config string, log io.Writer) (*process, error) {
-	printed, stdout, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	defer stdout.Close()
+func start(program, config string, log io.Writer) (p *process, err error) {
 	command := exec.Command(program, config)
-	command.Stdout, command.Stderr = stdout, os.Stderr
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err := command.Start(); err != nil {
-		return nil, errors.Join(err, printed.Close())
-	}
-	p := &process{Process: command.Process, ended: make(chan struct{})}
-	var running sync.WaitGroup
-	running.Go(func() {
-		p.err = command.Wait()
-		// A child that was writing a snapshot would go on filling the disk. Usually there is none.
-		_ = syscall.Kill(-p.Pid, syscall.SIGKILL)
-	})
-	go func() {
-		defer close(p.ended)
-		defer printed.Close()
-		p.follow(printed, log)
-		running.Wait()
-	}()
-	return p, nil
+	command.Stderr, p = os.Stderr, &process{}
+	p.Process, err = supervisor.Start(command, log, p.note)
+	return p, err
 }

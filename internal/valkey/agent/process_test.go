@@ -2,7 +2,6 @@ package agent
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -27,19 +26,5 @@ func TestCheckEngine(t *testing.T) {
 				t.Errorf("Got %v, want %q.", err, c.refusal)
 			}
 		})
-	}
-}
-
-// Every pod copies the program as it starts.
-func TestTheProgramImportsNothingOfKubernetes(t *testing.T) {
-	t.Parallel()
-	output, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "stowage.dev/stowage/cmd/stowage-agent").CombinedOutput()
-	if err != nil || !strings.Contains(string(output), "internal/valkey/agent") {
-		t.Fatalf("go list: %v\n%s", err, output)
-	}
-	for name := range strings.Lines(string(output)) {
-		if strings.Contains(name, "k8s.io/") {
-			t.Errorf("It imports %s", name)
-		}
 	}
 }

@@ -24,16 +24,11 @@ func (a *agent) stop(ctx context.Context, p *process, watcher *monitor) {
 	last := watcher.look(ctx).facts
 
 	// The server refuses to stop while it writes its first append-only file, so it is asked again.
-	for ended := false; !ended; {
-		_ = p.Signal(syscall.SIGTERM) // It may have ended already.
-		select {
-		case <-p.ended:
-			ended = true
-		case <-time.After(calmPace):
-		}
+	for p.Terminate(); !p.EndsWithin(calmPace); {
+		p.Signal(syscall.SIGTERM)
 	}
 	err := a.volumes.backUpIdentity()
-	if p.err == nil && last != nil && last.Keys == 0 && !last.Me().Serves() {
+	if p.Wait() == nil && last != nil && last.Keys == 0 && !last.Me().Serves() {
 		err = a.volumes.markEmpty()
 	}
 	if err != nil {

@@ -45,9 +45,9 @@ func (w *watchdog) hung(seen sight, done work) bool {
 	return w.idle >= idlePatience || w.silent >= workingPatience
 }
 
-func (p *process) work() work {
+func workOf(pid int) work {
 	const state, userTime, systemTime = 0, 11, 12
-	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/stat", p.Pid))
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/stat", pid))
 	// The fields follow the program's name, which is in brackets.
 	fields := strings.Fields(string(text[strings.LastIndexByte(string(text), ')')+1:]))
 	if len(fields) <= systemTime {

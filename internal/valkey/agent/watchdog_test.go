@@ -43,16 +43,15 @@ func TestABusyServerAnswersAndAStoppedOneDoesNoWork(t *testing.T) {
 	forEachServer(t, func(p *pod) {
 		p.files.config["busy-reply-threshold"] = "1"
 		p.start()
-		running := &process{Process: p.process}
-		before := running.work()
+		before := workOf(p.process.Pid)
 		go func() { _, _ = p.ask("default", defaultPassword, "EVAL", "while true do end", "0") }()
-		p.awaitSight("the script to run", func(s sight) bool { return s.facts == nil && s.answered && running.work() != before })
+		p.awaitSight("the script to run", func(s sight) bool { return s.facts == nil && s.answered && workOf(p.process.Pid) != before })
 
 		must.Succeed(p.t, p.process.Signal(syscall.SIGSTOP))
 		p.awaitSight("no answer", func(s sight) bool { return !s.answered })
-		before, p.monitor.last.at = running.work(), time.Time{}
-		if p.monitor.look(p.t.Context()).answered || running.work() != before || before.cpuTime == "" {
-			p.t.Errorf("On a new connection it answers, or its work goes from %+v to %+v.", before, running.work())
+		before, p.monitor.last.at = workOf(p.process.Pid), time.Time{}
+		if p.monitor.look(p.t.Context()).answered || workOf(p.process.Pid) != before || before.cpuTime == "" {
+			p.t.Errorf("On a new connection it answers, or its work goes from %+v to %+v.", before, workOf(p.process.Pid))
 		}
 	})
 }

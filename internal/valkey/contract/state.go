@@ -1,24 +1,5 @@
 package contract
 
-import (
-	"context"
-	"encoding/json"
-	"fmt"
-	"net"
-	"net/http"
-	"strconv"
-	"time"
-
-	"stowage.dev/stowage/internal/kit/podhttp"
-)
-
-// Where an agent answers.
-const (
-	AgentPort = 6380
-	StatePath = "/state"
-	ReadyPath = "/ready"
-)
-
 // State is what an agent knows that its server cannot say. It holds no secret, and anyone may read it.
 type State struct {
 	Namespace string `json:"namespace"`
@@ -66,27 +47,3 @@ const (
 	CauseForeignData Cause = "ForeignData"
 	CauseDamage      Cause = "Damage"
 )
-
-var agents = podhttp.Route{DialTimeout: time.Second, MaxAnswer: 16 << 10}
-
-// AskAgent reads the state of a server's agent. Addresses are used again, so it checks who has answered.
-func AskAgent(ctx context.Context, ip, namespace, member string) (*State, error) {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+net.JoinHostPort(ip, strconv.Itoa(AgentPort))+StatePath, nil)
-	if err != nil {
-		return nil, err
-	}
-	_, answer, err := agents.Send(request)
-	if err != nil {
-		return nil, err
-	}
-	var state State
-	if err := json.Unmarshal(answer, &state); err != nil {
-		return nil, err
-	}
-	if state.Namespace != namespace || state.Member != member {
-		return nil, fmt.Errorf("another server has the address %s", ip)
-	}
-	return &state, nil
-}

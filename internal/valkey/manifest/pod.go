@@ -13,6 +13,7 @@ import (
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
 	"stowage.dev/stowage/internal/workload"
+	"stowage.dev/stowage/internal/workload/agentapi"
 )
 
 // ExporterUser can read statistics, and no key or setting.
@@ -85,7 +86,7 @@ func serverContainer(cluster *v1alpha1.ValkeyCluster, node *v1alpha1.ValkeyNode)
 			{Name: "client", ContainerPort: server.Port}, {Name: "bus", ContainerPort: server.BusPort}, {Name: "agent", ContainerPort: contract.AgentPort},
 		},
 		ReadinessProbe: &corev1.Probe{
-			ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: contract.ReadyPath, Port: intstr.FromInt32(contract.AgentPort)}},
+			ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: agentapi.ReadyPath, Port: intstr.FromInt32(contract.AgentPort)}},
 			PeriodSeconds: 1, TimeoutSeconds: 5,
 		},
 		VolumeMounts: []corev1.VolumeMount{

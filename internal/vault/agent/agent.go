@@ -20,7 +20,9 @@ import (
 	"syscall"
 	"time"
 
+	"stowage.dev/stowage/internal/kit/durable"
 	"stowage.dev/stowage/internal/vault/contract"
+	"stowage.dev/stowage/internal/workload/supervisor"
 )
 
 // Options are what does not change while a pod lives.
@@ -90,42 +92,32 @@ func Run(ctx context.Context, o Options, log *slog.Logger) (err error) {
 	}
 	defer etcd.Close()
 	go a.relay(alive, etcd)
-	operator, err := net.Listen("tcp", a.bound(contract.AgentPort))
-	if err != nil {
-		return err
-	}
-	defer operator.Close()
-	go a.serve(operator)
-	return a.supervise(ctx)
+	return a.api().ServeDuring(ctx, a.supervise)
 }
 
 func (a *agent) supervise(ctx context.Context) error {
-	server := exec.Command(a.Program, "server", "-config="+a.path(ownConfigFile), "-config="+a.path(userConfigFile))
-	output := io.MultiWriter(&a.takeovers, a.Output)
-	// A plugin that outlives Vault may keep the pipe open.
-	server.Stdout, server.Stderr, server.WaitDelay = output, output, time.Second
+	command := exec.Command(a.Program, "server", "-config="+a.path(ownConfigFile), "-config="+a.path(userConfigFile))
 	// That address is for the vault command. The server would take it for that of a transit seal.
-	server.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return entry == "VAULT_ADDR="+contract.LocalAddress })
-	if err := server.Start(); err != nil {
+	command.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return entry == "VAULT_ADDR="+contract.LocalAddress })
+	server, err := supervisor.Start(command, a.Output, a.takeovers.read)
+	if err != nil {
 		return fmt.Errorf("the image needs a program vault that runs with no capability: %w", err)
 	}
-	a.pid.Store(int64(server.Process.Pid))
-	ended := make(chan error, 1)
-	go func() { ended <- server.Wait() }()
+	a.pid.Store(int64(server.PID()))
 	ticker := time.NewTicker(reloadPeriod)
 	defer ticker.Stop()
 	var drained <-chan time.Time
 	for stopping := ctx.Done(); ; {
 		select {
-		case err := <-ended:
-			return err
+		case <-server.Ended():
+			return server.Wait()
 		case <-stopping:
 			stopping, drained = nil, time.After(a.drainTime())
 		case <-drained:
 			// An active node gives up its lock as it stops, which takes no token, as stepping down would.
-			_ = server.Process.Signal(syscall.SIGTERM) // It fails only if Vault has ended.
+			server.Terminate()
 		case <-ticker.C:
-			if err := a.reload(server.Process); err != nil {
+			if err := a.reload(server); err != nil {
 				a.log.Error("The changed certificates are not loaded", "error", err)
 			}
 		}
@@ -140,7 +132,7 @@ func (a *agent) drainTime() time.Duration {
 }
 
 // reload waits until Vault listens, since SIGHUP would kill one that is just starting.
-func (a *agent) reload(server *os.Process) error {
+func (a *agent) reload(server *supervisor.Process) error {
 	latest, err := a.read()
 	before := a.applied.Load()
 	if err != nil || latest.digest == before.digest {
@@ -155,9 +147,7 @@ func (a *agent) reload(server *os.Process) error {
 		if err := a.writeListener(latest); err != nil {
 			return err
 		}
-		if err := server.Signal(syscall.SIGHUP); err != nil {
-			return err
-		}
+		server.Signal(syscall.SIGHUP)
 	}
 	a.applied.Store(latest)
 	return nil
@@ -186,10 +176,7 @@ func (a *agent) writeListener(from *files) error {
 }
 
 func (a *agent) write(name string, content []byte) error {
-	if err := os.WriteFile(a.path(name+".new"), content, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(a.path(name+".new"), a.path(name))
+	return durable.Replace(a.path(name), a.path(name+".new"), content, 0o600)
 }
 
 func (a *agent) path(name string) string { return filepath.Join(a.RunDir, name) }

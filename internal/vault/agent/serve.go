@@ -5,71 +5,58 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"errors"
-	"io"
 	"io/fs"
-	"log"
-	"net"
-	"net/http"
+	"net/url"
 	"os"
 	"time"
 
 	"stowage.dev/stowage/internal/vault/contract"
+	"stowage.dev/stowage/internal/workload/agentapi"
 )
 
 // answerTime bounds a question to Vault, which hangs while etcd is away.
 const answerTime = 2 * time.Second
 
-// serve answers the operator until the listener is closed.
-func (a *agent) serve(listener net.Listener) {
-	mux := http.NewServeMux()
-	handle := func(method, path string, answer func(*http.Request) ([]byte, error)) {
-		mux.HandleFunc(method+" /"+a.Pod+path, func(w http.ResponseWriter, r *http.Request) {
-			switch body, err := answer(r); {
-			case errors.Is(err, contract.ErrWrongKeys):
-				w.WriteHeader(http.StatusUnprocessableEntity)
-			case err != nil:
-				http.Error(w, err.Error(), http.StatusInternalServerError)
-			default:
-				_, _ = w.Write(body) // The operator asks again.
-			}
-		})
+func (a *agent) api() *agentapi.Server {
+	api := &agentapi.Server{
+		Protocol: contract.Protocol, Host: a.Bind, Prefix: "/" + a.Pod, Log: a.log,
+		TLS: func() (*tls.Config, error) { return contract.MutualTLS(a.applied.Load().Identity) },
 	}
-	handle(http.MethodGet, contract.StatePath, func(r *http.Request) ([]byte, error) {
-		state := a.state(r.Context())
-		if state.Unwritable = unwritable(r.URL.Query()[contract.AuditParameter]); state.Active {
+	contract.GetState.Handle(api, func(ctx context.Context, query url.Values) (contract.State, error) {
+		state := a.state(ctx)
+		if state.Unwritable = unwritable(query[contract.AuditParameter]); state.Active {
 			state.AuditFiles = a.auditFiles()
 		} else {
 			state.Failure = a.takeovers.recentFailure(time.Now())
 		}
-		return json.Marshal(state)
+		return state, nil
 	})
-	handle(http.MethodPost, contract.InitPath, ceremony(a, a.initialize))
-	handle(http.MethodPost, contract.UnsealPath, ceremony(a, a.vault.unseal))
-	handle(http.MethodGet, contract.KeysPath, func(*http.Request) ([]byte, error) {
-		a.ceremony.Lock()
-		defer a.ceremony.Unlock()
-		return os.ReadFile(a.path(keysFile))
+	contract.PostInit.Handle(api, ceremony(a, a.initialize))
+	contract.PostUnseal.Handle(api, ceremony(a, a.vault.unseal))
+	contract.GetKeys.Handle(api, a.heldKeys)
+	contract.DeleteKeys.Handle(api, func(context.Context, agentapi.None) (agentapi.None, error) {
+		return agentapi.None{}, os.RemoveAll(a.path(keysFile))
 	})
-	handle(http.MethodDelete, contract.KeysPath, func(*http.Request) ([]byte, error) { return nil, os.RemoveAll(a.path(keysFile)) })
-
-	// A scan of the port would fill the log.
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, ErrorLog: log.New(io.Discard, "", 0)}
-	_ = server.Serve(tls.NewListener(listener, &tls.Config{
-		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return contract.MutualTLS(a.applied.Load().Identity) },
-	}))
+	return api
 }
 
 // ceremony does one thing with keys at a time, and finishes it even if the operator dies meanwhile.
-func ceremony[Request any](a *agent, do func(context.Context, Request) error) func(*http.Request) ([]byte, error) {
-	return func(r *http.Request) ([]byte, error) {
-		var request Request
-		if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
-			return nil, err
-		}
+func ceremony[Request any](a *agent, do func(context.Context, Request) error) func(context.Context, Request) (agentapi.None, error) {
+	return func(ctx context.Context, request Request) (agentapi.None, error) {
 		a.ceremony.Lock()
 		defer a.ceremony.Unlock()
-		return nil, do(context.WithoutCancel(r.Context()), request)
+		return agentapi.None{}, do(context.WithoutCancel(ctx), request)
 	}
+}
+
+func (a *agent) heldKeys(context.Context, agentapi.None) (keys contract.Keys, err error) {
+	a.ceremony.Lock()
+	defer a.ceremony.Unlock()
+	text, err := os.ReadFile(a.path(keysFile))
+	if err == nil {
+		err = json.Unmarshal(text, &keys)
+	}
+	return keys, err
 }
 
 // initialize keeps the keys in the pod's memory, where they outlast this container, until the operator has stored them.

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -9,16 +8,12 @@ import (
 	"time"
 )
 
-const (
-	longestLine = 16 << 10
-	// failureLasts outlasts the 10 s for which Vault may wait before it asks for the lock again.
-	failureLasts = 30 * time.Second
-)
+// failureLasts outlasts the 10 s for which Vault may wait before it asks for the lock again.
+const failureLasts = 30 * time.Second
 
 // takeovers finds in Vault's log why it cannot become active. No request tells: such a node says that it stands by.
 type takeovers struct {
 	mutex sync.Mutex
-	line  []byte
 	// earlier and last are the latest errors. Vault logs the cause first, and then that its setup has failed.
 	earlier, last logged
 	failure       logged
@@ -30,20 +25,10 @@ type logged struct {
 	at    time.Time
 }
 
-func (t *takeovers) Write(text []byte) (int, error) {
+func (t *takeovers) read(line string) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	for part := range bytes.Lines(text) {
-		t.line = append(t.line, part[:min(len(part), longestLine-len(t.line))]...)
-		if bytes.HasSuffix(part, []byte("\n")) {
-			t.read(strings.TrimSpace(string(t.line)), time.Now())
-			t.line = t.line[:0]
-		}
-	}
-	return len(text), nil
-}
-
-func (t *takeovers) read(line string, now time.Time) {
+	now := time.Now()
 	// A value of several lines follows its entry, each behind a bar.
 	if more, continues := strings.CutPrefix(line, "| "); continues && now.Sub(t.last.at) < time.Second {
 		t.last.words = fmt.Sprintf("%.1000s", t.last.words+" "+strings.TrimSpace(more))

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"strings"
 	"testing"
 	"time"
 )
@@ -17,8 +18,8 @@ func TestFailureToTakeOver(t *testing.T) {
 		"other errors":  {"12:00 [ERROR] core: forward request error\n12:00 [INFO]  core: post-unseal setup starting\n{\n", ""},
 	} {
 		var watched takeovers
-		for i := range len(c.log) {
-			_, _ = watched.Write([]byte{c.log[i]})
+		for line := range strings.Lines(c.log) {
+			watched.read(strings.TrimSpace(line))
 		}
 		if got, later := watched.recentFailure(time.Now()), watched.recentFailure(time.Now().Add(time.Hour)); got != c.want || later != "" {
 			t.Errorf("%s: got %q, and later %q.", name, got, later)

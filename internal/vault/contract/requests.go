@@ -1,16 +1,33 @@
 package contract
 
 import (
+	"cmp"
+	"context"
+	"crypto/tls"
 	"errors"
-	"slices"
+	"net/http"
+	"net/url"
+	"time"
+
+	"stowage.dev/stowage/internal/workload/agentapi"
 )
 
+// ErrWrongKeys means that Vault has tried the keys, and stays sealed.
+var ErrWrongKeys = errors.New("the keys do not unseal Vault")
+
+// Protocol is that of a Vault agent. A message may have 255 keys, or the paths of audit files.
+var Protocol = agentapi.Protocol{
+	Port: AgentPort, DialTimeout: time.Second, MaxMessage: 1 << 20, FailureStatus: http.StatusInternalServerError,
+	Errors: map[int]error{http.StatusUnprocessableEntity: ErrWrongKeys, http.StatusNotFound: errors.New("another pod has its address")},
+}
+
 // What an agent answers. Each path comes after the UID of its pod.
-const (
-	StatePath  = "/state"
-	InitPath   = "/init"
-	KeysPath   = "/keys"
-	UnsealPath = "/unseal"
+var (
+	GetState   = agentapi.Endpoint[url.Values, State]{Method: http.MethodGet, Path: "/state"}
+	PostInit   = agentapi.Endpoint[Split, agentapi.None]{Method: http.MethodPost, Path: "/init"}
+	GetKeys    = agentapi.Endpoint[agentapi.None, Keys]{Method: http.MethodGet, Path: "/keys"}
+	DeleteKeys = agentapi.Endpoint[agentapi.None, agentapi.None]{Method: http.MethodDelete, Path: "/keys"}
+	PostUnseal = agentapi.Endpoint[[]string, agentapi.None]{Method: http.MethodPost, Path: "/unseal"}
 )
 
 // A request for the state may name files, each in an AuditParameter.
@@ -19,57 +36,38 @@ const (
 	MaxAuditFiles  = 16
 )
 
-// State is what an agent knows of its node. It holds no secret.
-type State struct {
-	// Started means that Vault listens. One that does not yet serves nobody.
-	Started bool `json:"started"`
-	// Seal is nil if Vault does not answer, and Problem then says why.
-	Seal    *Seal  `json:"seal,omitempty"`
-	Problem string `json:"problem,omitempty"`
-	Active  bool   `json:"active"`
-	// HoldsKeys means that the agent is initialising Vault, or has the only copy of what that returned.
-	HoldsKeys bool `json:"holdsKeys"`
-	// Config is the digest of the config that Vault started with, and Applied that of the SharedFile that it now has.
-	Config  string `json:"config"`
-	Applied string `json:"applied"`
-	// Failure is why Vault has just failed to become active, in its own words.
-	Failure string `json:"failure,omitempty"`
-	// AuditFiles are those of an active node. Unwritable is why one that the request names could not be written here.
-	AuditFiles []string `json:"auditFiles,omitempty"`
-	Unwritable string   `json:"unwritable,omitempty"`
+// Agent is the operator's end. Addresses are used again, so the handshake proves the VaultService, and the path the pod.
+type Agent struct {
+	IP, Pod string
+	TLS     *tls.Config
 }
 
-// Seal is part of Vault's answer to sys/seal-status.
-type Seal struct {
-	Initialized bool `json:"initialized"`
-	Sealed      bool `json:"sealed"`
-	// Automatic means that a seal block unseals the node, and that its keys are recovery keys.
-	Automatic bool   `json:"recovery_seal"`
-	Migration bool   `json:"migration"`
-	Threshold int    `json:"t"`
-	Version   string `json:"version"`
+// State asks how the node is, and whether it could write some audit files.
+func (a Agent) State(ctx context.Context, auditFiles ...string) (*State, error) {
+	return GetState.Call(ctx, a.client(), url.Values{AuditParameter: auditFiles[:min(len(auditFiles), MaxAuditFiles)]})
 }
 
-// Split says into how many keys to split the secret, and how many of them restore it.
-type Split struct {
-	Shares    int32 `json:"shares"`
-	Threshold int32 `json:"threshold"`
+// Initialize has the agent initialise Vault and hold the keys, whether or not the caller lives to hear of it.
+func (a Agent) Initialize(ctx context.Context, split Split) error {
+	return PostInit.Send(ctx, a.client(), split)
 }
 
-// Keys is part of Vault's answer to sys/init.
-type Keys struct {
-	Unseal    []string `json:"keys_base64"`
-	Recovery  []string `json:"recovery_keys_base64"`
-	RootToken string   `json:"root_token"`
+// Keys returns those that the agent holds.
+func (a Agent) Keys(ctx context.Context) (*Keys, error) {
+	return GetKeys.Call(ctx, a.client(), agentapi.None{})
 }
 
-// Shares are the keys of either kind, in order.
-func (k Keys) Shares() []string {
-	return slices.Sorted(slices.Values(slices.Concat(k.Unseal, k.Recovery)))
+// Forget is for when the keys are stored.
+func (a Agent) Forget(ctx context.Context) error {
+	return DeleteKeys.Send(ctx, a.client(), agentapi.None{})
 }
 
-// Empty reports whether there is nothing.
-func (k Keys) Empty() bool { return len(k.Shares()) == 0 && k.RootToken == "" }
+// Unseal may return ErrWrongKeys.
+func (a Agent) Unseal(ctx context.Context, keys []string) error {
+	return PostUnseal.Send(ctx, a.client(), keys)
+}
 
-// ErrWrongKeys means that Vault has tried the keys, and stays sealed.
-var ErrWrongKeys = errors.New("the keys do not unseal Vault")
+// client never falls back to plain HTTP, which would send keys in the clear. With no identity, the handshake fails.
+func (a Agent) client() agentapi.Client {
+	return agentapi.Client{Protocol: Protocol, Host: a.IP, Prefix: "/" + a.Pod, TLS: cmp.Or(a.TLS, &tls.Config{})}
+}

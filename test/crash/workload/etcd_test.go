@@ -131,7 +131,7 @@ func (e *etcd) start(pod *corev1.Pod) string {
 }
 
 func (e *etcd) serveAgent(volume *etcdVolume, w http.ResponseWriter, r *http.Request) {
-	if r.URL.Path == contract.StatePath {
+	if r.URL.Path == contract.GetState.Path {
 		sendJSON(w, contract.State{
 			Namespace: e.namespace, Member: volume.name, Mark: volume.mark, Empty: volume.member == 0, Data: volume.member != 0, Files: volume.files, FreeBytes: 1 << 30,
 		})

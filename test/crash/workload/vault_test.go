@@ -95,7 +95,7 @@ func (v *vault) start(pod *corev1.Pod) string {
 
 func (v *vault) serveAgent(n *vaultNode, w http.ResponseWriter, r *http.Request) {
 	switch path := strings.TrimPrefix(r.URL.Path, "/"+string(n.pod)); {
-	case path == contract.StatePath:
+	case path == contract.GetState.Path:
 		sendJSON(w, contract.State{
 			Started: true, Active: n == v.active, HoldsKeys: n.holdsKeys, Config: n.config, Applied: n.applied,
 			Seal: &contract.Seal{Initialized: v.initialized, Sealed: !n.unsealed, Threshold: len(vaultKeys.Unseal), Version: "2.0.2"},
@@ -109,14 +109,14 @@ func (v *vault) serveAgent(n *vaultNode, w http.ResponseWriter, r *http.Request)
 
 func (v *vault) obey(n *vaultNode, order string) error {
 	switch order {
-	case http.MethodPost + contract.InitPath:
+	case http.MethodPost + contract.PostInit.Path:
 		if v.initialized {
 			v.breaks("Vault is initialised once")
 		}
 		v.initialized, n.holdsKeys = true, true
-	case http.MethodDelete + contract.KeysPath:
+	case http.MethodDelete + contract.DeleteKeys.Path:
 		n.holdsKeys = false
-	case http.MethodPost + contract.UnsealPath:
+	case http.MethodPost + contract.PostUnseal.Path:
 		if n.unsealed = true; !v.stored() {
 			v.breaks("Vault takes data only once its keys are stored")
 		}

@@ -1,4 +1,4 @@
-package podhttp_test
+package agentapi_test
 
 import (
 	"bufio"
@@ -14,6 +14,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -36,7 +37,12 @@ type visit struct {
 	outcome  chan error
 }
 
-// forEachAgent has the operator ask each kind for its state, at a loopback address of its own, as the ports are fixed.
+// loopback is an address for one agent, as the ports are fixed.
+func loopback() string {
+	return fmt.Sprintf("127.%d.%d.%d", 192+rand.IntN(60), rand.IntN(256), 1+rand.IntN(254))
+}
+
+// forEachAgent has the operator ask each kind for its state.
 func forEachAgent(t *testing.T, answer func(*testing.T, visit)) {
 	mutual := must.Get(vault.MutualTLS(must.Get(certificate.RenewAuthority(certificate.Bundle{}, "agent", time.Now()))))
 	for name, kind := range map[string]struct {
@@ -49,7 +55,7 @@ func forEachAgent(t *testing.T, answer func(*testing.T, visit)) {
 			return err
 		}},
 		"etcd": {etcd.AgentPort, mutual, func(ctx context.Context, ip string) error {
-			_, err := etcd.Agent{Host: ip, TLS: mutual}.Ask(ctx, "shop", "db-0")
+			_, err := etcd.Agent{Host: ip, TLS: mutual}.State(ctx, "shop", "db-0")
 			return err
 		}},
 		"vault": {vault.AgentPort, mutual, func(ctx context.Context, ip string) error {
@@ -59,7 +65,7 @@ func forEachAgent(t *testing.T, answer func(*testing.T, visit)) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			ip := fmt.Sprintf("127.%d.%d.%d", 192+rand.IntN(60), rand.IntN(256), 1+rand.IntN(254))
+			ip := loopback()
 			listener := must.Get(net.Listen("tcp", net.JoinHostPort(ip, strconv.Itoa(kind.port))))
 			defer listener.Close()
 			ctx, cancel := context.WithCancel(t.Context())
@@ -133,6 +139,33 @@ func TestNoRedirectIsFollowed(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, v visit) {
 		if _, err := v.reply("307 Temporary Redirect\r\nLocation: "+elsewhere.URL, http.NoBody); err == nil {
 			t.Error("It is taken for a state.")
+		}
+	})
+}
+
+func TestAFailureIsNotTakenForAState(t *testing.T) {
+	forEachAgent(t, func(t *testing.T, v visit) {
+		if _, err := v.reply("503 Service Unavailable", strings.NewReader(state)); err == nil {
+			t.Error("It is.")
+		}
+	})
+}
+
+func TestAFailureWithNoWordsNamesItsStatus(t *testing.T) {
+	forEachAgent(t, func(t *testing.T, v visit) {
+		if _, err := v.reply("502 Bad Gateway", http.NoBody); err == nil || !strings.Contains(err.Error(), "Bad Gateway") {
+			t.Errorf("Got %q.", err)
+		}
+	})
+}
+
+// An error goes into a status, which would be written again for each new port.
+func TestAnErrorHasNoLocalPort(t *testing.T) {
+	forEachAgent(t, func(t *testing.T, v visit) {
+		must.Get(v.Read(make([]byte, 1)))
+		must.Succeed(t, v.Conn.(*net.TCPConn).SetLinger(0), v.Close())
+		if err := <-v.outcome; !errors.Is(err, syscall.ECONNRESET) || strings.Contains(err.Error(), v.RemoteAddr().String()) {
+			t.Errorf("Got %v.", err)
 		}
 	})
 }
