@@ -14,7 +14,7 @@ import (
 
 // inMemory is a directory whose sync does not wait for the machine's disk.
 func inMemory(t *testing.T) string {
-	dir, err := os.MkdirTemp("/dev/shm", "stowage-sink-")
+	dir, err := os.MkdirTemp("/dev/shm", "stowage-sink-") //nolint:usetesting // t.TempDir is on the disk.
 	must.Succeed(t, err)
 	t.Cleanup(func() { must.Succeed(t, os.RemoveAll(dir)) })
 	return dir
