@@ -7,7 +7,6 @@ import (
 
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 
 	etcd "stowage.dev/stowage/internal/etcd/controller"
 	valkey "stowage.dev/stowage/internal/valkey/controller"
@@ -15,15 +14,11 @@ import (
 	"stowage.dev/stowage/internal/workload"
 )
 
-type workloadController interface {
-	Setup(ctrl.Manager, controller.Options) error
-}
-
-func workloadControllers(operator workload.Operator) map[string]workloadController {
-	return map[string]workloadController{
-		"valkey": &valkey.Reconciler{Operator: operator},
-		"etcd":   &etcd.Reconciler{Operator: operator},
-		"vault":  &vault.Reconciler{Operator: operator},
+func workloadControllers(operator workload.Operator) map[string]workload.Reconciler {
+	return map[string]workload.Reconciler{
+		"valkey": valkey.Kind.Reconciler(operator),
+		"etcd":   etcd.Kind.Reconciler(operator),
+		"vault":  vault.Kind.Reconciler(operator),
 	}
 }
 

@@ -106,16 +106,16 @@ type Recorded struct {
 
 // +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=list;watch
 
-// KeepRecord writes the record to the status, before any pod is made from it, and then to the claims.
-func (o Operator) KeepRecord(ctx context.Context, w Recorded) error {
+// KeepRecord puts the record in the status, before any pod is made from it, and then on the claims.
+func (d Draft) KeepRecord(ctx context.Context, w Recorded) error {
 	var (
-		reader client.Reader = o.Owned
+		reader = d.Cache
 		listed corev1.PersistentVolumeClaimList
 		claims []*corev1.PersistentVolumeClaim
 	)
 	before := v1alpha1.ImageRecord{DefaultImage: *w.DefaultImage, DataVersion: *w.DataVersion}
 	if before.DefaultImage == "" {
-		reader = o.Live
+		reader = d.Live
 	}
 	if err := reader.List(ctx, &listed, client.InNamespace(w.Owner.GetNamespace()), client.MatchingLabels(w.Claims)); err != nil {
 		return err
@@ -128,16 +128,14 @@ func (o Operator) KeepRecord(ctx context.Context, w Recorded) error {
 	}
 	record := w.Recall(before, w.HasRun, claims)
 	if record.DataVersion = DataVersion(w.Owner, record.DataVersion, w.Writers...); record != before {
-		*w.DefaultImage, *w.DataVersion = record.DefaultImage, record.DataVersion
-		if err := o.Client.Status().Update(ctx, w.Owner); err != nil {
-			*w.DefaultImage, *w.DataVersion = before.DefaultImage, before.DataVersion
+		if err := d.edit(updateStatus, w.Owner, func() { *w.DefaultImage, *w.DataVersion = record.DefaultImage, record.DataVersion }); err != nil {
 			return err
 		}
 	}
 	image, version := w.annotations()
 	var errs []error
 	for _, claim := range claims {
-		errs = append(errs, o.EditClaim(ctx, claim, func() {
+		errs = append(errs, d.edit(patch, claim, func() {
 			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, image, record.DefaultImage)
 			if record.DataVersion != "" {
 				metav1.SetMetaDataAnnotation(&claim.ObjectMeta, version, record.DataVersion)

@@ -124,31 +124,31 @@ func NetworkPolicyName(application, name string) string { return "stowage-" + ap
 // +kubebuilder:rbac:groups=networking.k8s.io,resources=networkpolicies,verbs=get;list;watch;create;update;delete
 
 // KeepNetworkPolicy follows the other policies of the namespace. It has to come before the workload's first pod.
-func (o Operator) KeepNetworkPolicy(ctx context.Context, k Keeper, mode v1alpha1.NetworkPolicyMode, ports Ports) error {
+func (d Draft) KeepNetworkPolicy(ctx context.Context, mode v1alpha1.NetworkPolicyMode, ports Ports) error {
 	var (
 		pods     corev1.PodList
 		policies networkingv1.NetworkPolicyList
 		policy   networkingv1.NetworkPolicy
 	)
-	if err := o.Owned.List(ctx, &pods, client.InNamespace(k.Namespace), client.MatchingLabels(k.Labels)); err != nil {
+	if err := d.List(ctx, d.Cache, &pods); err != nil {
 		return err
 	}
-	if err := o.Owned.List(ctx, &policies, client.InNamespace(k.Namespace)); err != nil {
+	if err := d.Cache.List(ctx, &policies, client.InNamespace(d.Namespace)); err != nil {
 		return err
 	}
-	name := NetworkPolicyName(k.Labels[NameLabel], k.Owner.Name)
+	name := NetworkPolicyName(d.Labels[NameLabel], d.Owner.Name)
 	network := Network{
-		Ports: ports, Mode: mode, Labels: k.Labels, OperatorNamespace: o.Namespace, Pods: pods.Items,
+		Ports: ports, Mode: mode, Labels: d.Labels, OperatorNamespace: d.operatorNamespace, Pods: pods.Items,
 		Others: pick.Where(policies.Items, func(other networkingv1.NetworkPolicy) bool { return other.Name != name }),
 	}
-	if o.HostNetwork {
+	if d.hostNetwork {
 		network.OperatorAddresses = sourcesFor(pods.Items)
 	}
 	wanted := network.Policy()
 	if wanted == nil {
-		return k.Discard(ctx, name, &policy)
+		return d.Discard(ctx, name, &policy)
 	}
-	err := k.Keep(ctx, name, &policy, func() error { policy.Spec = *wanted; return nil })
+	err := d.Keep(ctx, name, &policy, func() error { policy.Spec = *wanted; return nil })
 	if obstacle := ObstacleOf(err); obstacle != nil && obstacle.Stalled {
 		obstacle.Message += " To do without a NetworkPolicy, set spec.networkPolicy to None."
 		return Obstacle{obstacle}

@@ -15,8 +15,13 @@ type Obstacle struct{ *report.Report }
 
 func (o Obstacle) Error() string { return o.Message }
 
-// LostRace is how a stale observation is meant to end.
-func LostRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+// Stall is the obstacle for something that the user has to correct.
+func Stall(reason, format string, args ...any) error {
+	return Obstacle{report.Stall(reason, format, args...)}
+}
+
+// lostRace is how a stale observation is meant to end.
+func lostRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 
 // ObstacleOf returns the report for an error that asking again will not cure, or nil.
 func ObstacleOf(err error) *report.Report {
@@ -30,25 +35,33 @@ func ObstacleOf(err error) *report.Report {
 	return nil
 }
 
-// Block notes an obstacle, so that repairs go on in spite of it, and returns any other error. The first obstacle
-// stands, unless it is only a wait and this one needs the user.
+// graver is the first of two reports, unless that is nil, or only a wait while the second needs the user.
+func graver(first, second *report.Report) *report.Report {
+	if first == nil || (second.Stalled && !first.Stalled) {
+		return second
+	}
+	return first
+}
+
+// Block notes an obstacle, so that repairs go on in spite of it, and returns any other error.
 func Block(blocked **report.Report, err error) error {
 	obstacle := ObstacleOf(err)
 	if obstacle == nil {
 		return err
 	}
-	if *blocked == nil || (obstacle.Stalled && !(*blocked).Stalled) {
-		*blocked = obstacle
-	}
+	*blocked = graver(*blocked, obstacle)
 	return nil
 }
 
-// KeepAll runs each of a pass's writers in turn, past obstacles and up to any other error.
-func KeepAll[World any](ctx context.Context, world *World, blocked **report.Report, writers ...func(context.Context, *World) error) error {
-	for _, keep := range writers {
-		if err := Block(blocked, keep(ctx, world)); err != nil {
-			return err
-		}
+// PastObstacles has a pass go on after the obstacles of some parts, which it notes with Block.
+func PastObstacles(blocked **report.Report, parts ...Part) (tolerant []Part) {
+	for _, part := range parts {
+		tolerant = append(tolerant, func(ctx context.Context, d Draft) error {
+			if err := part(ctx, d); !d.Pending() {
+				return Block(blocked, err)
+			}
+			return nil
+		})
 	}
-	return nil
+	return tolerant
 }

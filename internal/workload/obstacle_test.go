@@ -25,15 +25,21 @@ func TestWritersGoOnPastObstacles(t *testing.T) {
 		"a wait does not hide stalls": {[]error{wait, stall}, 2, stall.Report, nil},
 		"an error ends the pass":      {[]error{wait, outage, stall}, 2, wait.Report, outage},
 	} {
-		var writers []func(context.Context, *int) error
-		for _, answer := range c.answers {
-			writers = append(writers, func(_ context.Context, ran *int) error { *ran++; return answer })
-		}
 		var (
+			parts   []Part
 			ran     int
 			blocked *report.Report
+			err     error
 		)
-		if err := KeepAll(t.Context(), &ran, &blocked, writers...); !errors.Is(err, c.err) || ran != c.ran || blocked != c.blocked {
+		for _, answer := range c.answers {
+			parts = append(parts, func(context.Context, Draft) error { ran++; return answer })
+		}
+		for _, part := range PastObstacles(&blocked, parts...) {
+			if err = part(t.Context(), newDraft(View{})); err != nil {
+				break
+			}
+		}
+		if !errors.Is(err, c.err) || ran != c.ran || blocked != c.blocked {
 			t.Errorf("%s: %d ran, and ended with %+v and %v", name, ran, blocked, err)
 		}
 	}

@@ -1,11 +1,9 @@
 package workload
 
 import (
-	"sync"
 	"time"
 
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
@@ -13,7 +11,7 @@ import (
 
 // Servers tell nobody of their changes, so they are polled between these two paces.
 const (
-	Quickest = 50 * time.Millisecond
+	quickest = 50 * time.Millisecond
 	slowest  = 5 * time.Second
 )
 
@@ -26,18 +24,18 @@ type Pace struct {
 	changed time.Time
 }
 
-// Conclude turns the end of a pass into its result. A lost race is tried again at once, and is no error.
-func (p *Pace) Conclude(said report.Report, err error, now time.Time) (ctrl.Result, error) {
-	if LostRace(err) {
-		return ctrl.Result{RequeueAfter: Quickest}, nil
+// result turns the end of a pass into its result. A lost race is tried again at once, and is no error.
+func (p *Pace) result(said report.Report, err error, now time.Time) (ctrl.Result, error) {
+	if lostRace(err) {
+		return ctrl.Result{RequeueAfter: quickest}, nil
 	} else if err != nil {
 		return ctrl.Result{}, err
 	}
-	return ctrl.Result{RequeueAfter: p.Next(said, now)}, nil
+	return ctrl.Result{RequeueAfter: p.next(said, now)}, nil
 }
 
-// Next is the time until the next pass. It grows for as long as nothing changes.
-func (p *Pace) Next(said report.Report, now time.Time) time.Duration {
+// next is the time until the next pass. It grows for as long as nothing changes.
+func (p *Pace) next(said report.Report, now time.Time) time.Duration {
 	if said != p.report {
 		p.report, p.changed = said, now
 	}
@@ -45,48 +43,22 @@ func (p *Pace) Next(said report.Report, now time.Time) time.Duration {
 		return slowest
 	}
 	if said.Stalled {
-		return min(time.Second+p.Quiet(now)/10, slowest)
+		return min(time.Second+p.Unchanged(now)/10, slowest)
 	}
-	return min(Quickest+p.Quiet(now)/20, slowest)
+	return min(quickest+p.Unchanged(now)/20, slowest)
 }
 
-// Quiet is how long the report has been the same.
-func (p *Pace) Quiet(now time.Time) time.Duration { return now.Sub(p.changed) }
+// Unchanged is how long the report has been the same.
+func (p Pace) Unchanged(now time.Time) time.Duration { return now.Sub(p.changed) }
 
 // Stuck reports whether a missing pod is worth a TryPod.
-func (p *Pace) Stuck(now time.Time) bool { return p.report.Stalled || p.Quiet(now) >= podPatience }
-
-// Memories has what each workload's last pass left for the next. Losing that must be harmless.
-type Memories[Memory any] struct {
-	mutex      sync.Mutex
-	byWorkload map[client.ObjectKey]*Memory
-}
-
-// Of returns a workload's memory, which is empty at first.
-func (m *Memories[Memory]) Of(workload client.ObjectKey) *Memory {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	if m.byWorkload == nil {
-		m.byWorkload = map[client.ObjectKey]*Memory{}
-	}
-	if m.byWorkload[workload] == nil {
-		m.byWorkload[workload] = new(Memory)
-	}
-	return m.byWorkload[workload]
-}
-
-// Drop forgets a workload that is gone.
-func (m *Memories[Memory]) Drop(workload client.ObjectKey) {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	delete(m.byWorkload, workload)
-}
+func (p Pace) Stuck(now time.Time) bool { return p.report.Stalled || p.Unchanged(now) >= podPatience }
 
 // Waited is how long the same work has been reported. It is zero after any other report, and for an operator that has
 // just started.
-func (p *Pace) Waited(now time.Time) time.Duration {
+func (p Pace) Waited(now time.Time) time.Duration {
 	if p.report.Reason != v1alpha1.ReasonProgressing {
 		return 0
 	}
-	return p.Quiet(now)
+	return p.Unchanged(now)
 }

@@ -1,5 +1,5 @@
-// Package workload owns what Stowage's workloads have in common: turning the shared storage and pod fields into pods,
-// claims, a VolumePolicy and budgets, and keeping their objects and certificates. It knows the engine only by its API.
+// Package workload owns what Stowage's workloads have in common: the reconcile loop (loop.go), and turning the shared
+// fields into pods, claims, a VolumePolicy, budgets and certificates. It knows the engine only by its API.
 package workload
 
 import (

@@ -6,6 +6,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"stowage.dev/stowage/api/v1alpha1"
 )
 
 // Each function here sets only the fields that Stowage owns, so that the API server's defaults and a user's
@@ -47,4 +49,20 @@ func StatefulSet(set *appsv1.StatefulSet, selector map[string]string, service st
 	set.Spec.Selector, set.Spec.ServiceName = &metav1.LabelSelector{MatchLabels: selector}, service
 	set.Spec.PodManagementPolicy = appsv1.ParallelPodManagement
 	return true
+}
+
+// SeenRevision is the revision that a new pod would have. It is empty until the StatefulSet's controller has seen it.
+func SeenRevision(set *appsv1.StatefulSet) string {
+	if set.Status.ObservedGeneration != set.Generation {
+		return ""
+	}
+	return set.Spec.Template.Annotations[v1alpha1.RevisionAnnotation]
+}
+
+// PutData sets one key of a Secret.
+func PutData(secret *corev1.Secret, key string, value []byte) {
+	if secret.Data == nil {
+		secret.Data = map[string][]byte{}
+	}
+	secret.Data[key] = value
 }

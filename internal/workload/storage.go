@@ -81,9 +81,8 @@ func StorageOf(claim *corev1.PersistentVolumeClaim) *v1alpha1.Storage {
 	}
 }
 
-// KeepClaim gives a claim its volume's metadata, and has it deleted with its owner or not. Without storage, the claim
-// keeps what it was last told.
-func KeepClaim(claim *corev1.PersistentVolumeClaim, storage *v1alpha1.Storage, owner metav1.OwnerReference) {
+// declareClaim leaves a claim that has no storage with what it was last told.
+func declareClaim(claim *corev1.PersistentVolumeClaim, storage *v1alpha1.Storage, owner metav1.OwnerReference) {
 	if storage == nil {
 		return
 	}

@@ -111,7 +111,7 @@ func TestKeepClaim(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			claim := &corev1.PersistentVolumeClaim{ObjectMeta: parse[metav1.ObjectMeta](t, c.before)}
-			KeepClaim(claim, parse[*v1alpha1.Storage](t, c.storage), metav1.OwnerReference{UID: "cluster", Controller: new(true)})
+			declareClaim(claim, parse[*v1alpha1.Storage](t, c.storage), metav1.OwnerReference{UID: "cluster", Controller: new(true)})
 			wantYAML(t, claim.ObjectMeta, c.want)
 		})
 	}

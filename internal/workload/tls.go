@@ -23,10 +23,8 @@ func BundleOf(secret *corev1.Secret) certificate.Bundle {
 
 // PutBundle writes those keys.
 func PutBundle(secret *corev1.Secret, bundle certificate.Bundle) {
-	if secret.Data == nil {
-		secret.Data = map[string][]byte{}
-	}
-	secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey] = bundle.Certificate, bundle.Key
+	PutData(secret, corev1.TLSCertKey, bundle.Certificate)
+	PutData(secret, corev1.TLSPrivateKeyKey, bundle.Key)
 	if bundle.Authority != nil {
 		secret.Data[authorityKey] = bundle.Authority
 	}
@@ -34,25 +32,25 @@ func PutBundle(secret *corev1.Secret, bundle certificate.Bundle) {
 
 // Certificates returns the user's own, once checked. Otherwise it keeps an authority in the Secret <owner>-ca, and a
 // certificate for some names in <owner>-tls.
-func (k Keeper) Certificates(ctx context.Context, tls *v1alpha1.TLS, names []string, now time.Time) (certificate.Bundle, error) {
+func (d Draft) Certificates(ctx context.Context, tls *v1alpha1.TLS, names []string, now time.Time) (certificate.Bundle, error) {
 	if tls.SecretName != "" {
-		secret, err := k.UserSecret(ctx, tls.SecretName, "spec.tls.secretName")
+		secret, err := d.UserSecret(ctx, tls.SecretName, "spec.tls.secretName")
 		if err != nil {
 			return certificate.Bundle{}, err
 		}
 		if err := BundleOf(secret).Check(now); err != nil {
-			return certificate.Bundle{}, Obstacle{report.Stall(v1alpha1.ReasonInvalidSecret,
-				"Secret %s is not used: %s. It needs tls.crt, tls.key and ca.crt, in PEM.", secret.Name, report.Quote(err))}
+			return certificate.Bundle{}, Stall(v1alpha1.ReasonInvalidSecret,
+				"Secret %s is not used: %s. It needs tls.crt, tls.key and ca.crt, in PEM.", secret.Name, report.Quote(err))
 		}
 		return BundleOf(secret), nil
 	}
-	authority, err := k.keepBundle(ctx, k.Owner.Name+"-ca", func(old certificate.Bundle) (certificate.Bundle, error) {
-		return certificate.RenewAuthority(old, k.Owner.Name+" authority", now)
+	authority, err := d.keepBundle(ctx, d.Owner.Name+"-ca", func(old certificate.Bundle) (certificate.Bundle, error) {
+		return certificate.RenewAuthority(old, d.Owner.Name+" authority", now)
 	})
 	if err != nil {
 		return certificate.Bundle{}, err
 	}
-	return k.keepBundle(ctx, k.Owner.Name+"-tls", func(old certificate.Bundle) (certificate.Bundle, error) {
+	return d.keepBundle(ctx, d.Owner.Name+"-tls", func(old certificate.Bundle) (certificate.Bundle, error) {
 		return certificate.Renew(old, authority, names, lifetime(tls), now)
 	})
 }
@@ -63,13 +61,13 @@ func AuthorityName(workload string) string { return workload + "-ca-bundle" }
 // +kubebuilder:rbac:groups="",resources=configmaps,verbs=get;list;watch;create;update;delete
 
 // PublishAuthority gives clients what to trust, with no key beside it. Without an authority there is no such ConfigMap.
-func (k Keeper) PublishAuthority(ctx context.Context, served certificate.Bundle) error {
+func (d Draft) PublishAuthority(ctx context.Context, served certificate.Bundle) error {
 	var published corev1.ConfigMap
-	name, authority := AuthorityName(k.Owner.Name), served.PublicAuthority()
+	name, authority := AuthorityName(d.Owner.Name), served.PublicAuthority()
 	if len(authority) == 0 {
-		return k.Discard(ctx, name, &published)
+		return d.Discard(ctx, name, &published)
 	}
-	err := k.Keep(ctx, name, &published, func() error {
+	err := d.Keep(ctx, name, &published, func() error {
 		published.Data = map[string]string{authorityKey: string(authority)}
 		return nil
 	})
@@ -81,16 +79,16 @@ func (k Keeper) PublishAuthority(ctx context.Context, served certificate.Bundle)
 }
 
 // ClientCertificate renews one that the generated authority signs, and that names no server.
-func (k Keeper) ClientCertificate(ctx context.Context, tls *v1alpha1.TLS, old certificate.Bundle, now time.Time) (certificate.Bundle, error) {
+func (d Draft) ClientCertificate(ctx context.Context, tls *v1alpha1.TLS, old certificate.Bundle, now time.Time) (certificate.Bundle, error) {
 	var authority corev1.Secret
-	if _, err := k.Read(ctx, k.Owner.Name+"-ca", &authority); err != nil {
+	if _, err := d.Read(ctx, d.Owner.Name+"-ca", &authority); err != nil {
 		return old, err
 	}
 	old.Authority = BundleOf(&authority).Certificate // What a client trusts is the caller's to say.
 	if old.Check(now) != nil {
 		old = certificate.Bundle{}
 	}
-	return certificate.Renew(old, BundleOf(&authority), []string{k.Owner.Name + "-client.invalid"}, lifetime(tls), now)
+	return certificate.Renew(old, BundleOf(&authority), []string{d.Owner.Name + "-client.invalid"}, lifetime(tls), now)
 }
 
 func lifetime(tls *v1alpha1.TLS) time.Duration {
@@ -100,12 +98,12 @@ func lifetime(tls *v1alpha1.TLS) time.Duration {
 	return defaultLifetime
 }
 
-func (k Keeper) keepBundle(ctx context.Context, name string, renew func(certificate.Bundle) (certificate.Bundle, error)) (certificate.Bundle, error) {
+func (d Draft) keepBundle(ctx context.Context, name string, renew func(certificate.Bundle) (certificate.Bundle, error)) (certificate.Bundle, error) {
 	var secret corev1.Secret
-	err := k.Keep(ctx, name, &secret, func() error {
+	err := d.Keep(ctx, name, &secret, func() error {
 		bundle, err := renew(BundleOf(&secret))
 		if err != nil {
-			return Obstacle{report.Stall(v1alpha1.ReasonInvalidSecret, "Secret %s is damaged: %s. Delete it to get a new one.", name, report.Quote(err))}
+			return Stall(v1alpha1.ReasonInvalidSecret, "Secret %s is damaged: %s. Delete it to get a new one.", name, report.Quote(err))
 		}
 		secret.Type = corev1.SecretTypeTLS
 		PutBundle(&secret, bundle)

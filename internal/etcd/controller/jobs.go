@@ -19,7 +19,7 @@ import (
 // +kubebuilder:rbac:groups=batch,resources=jobs,verbs=get;list;watch;create;delete
 
 func (p *pass) missingClaim(ctx context.Context, name v1alpha1.ClaimName, reason, field string) (*report.Report, error) {
-	err := p.Client.Get(ctx, client.ObjectKey{Namespace: p.cluster.Namespace, Name: string(name)}, &corev1.PersistentVolumeClaim{})
+	err := p.Kinds.Get(ctx, p.Key(string(name)), &corev1.PersistentVolumeClaim{})
 	if apierrors.IsNotFound(err) {
 		return report.Stall(reason, "Claim %s does not exist. Create it, or correct spec.%s.claimName.", name, field), nil
 	}
@@ -37,13 +37,13 @@ func endOf(job *batchv1.Job) *batchv1.JobCondition {
 	return &job.Status.Conditions[at]
 }
 
-// words are a Job's last, which are remembered because its pods are not cached.
-type words struct {
+// jobMessage is how a Job has ended. It is remembered because the Job's pods are not cached.
+type jobMessage struct {
 	job  types.UID
 	text string
 }
 
-func (p *pass) lastWords(ctx context.Context, job *batchv1.Job, known *words) (string, error) {
+func (p *pass) messageOf(ctx context.Context, job *batchv1.Job, known *jobMessage) (string, error) {
 	if known.job == job.UID {
 		return known.text, nil
 	}
@@ -56,7 +56,7 @@ func (p *pass) lastWords(ctx context.Context, job *batchv1.Job, known *words) (s
 		ended := pod.Status.ContainerStatuses[0].State.Terminated
 		text = cmp.Or(ended.Message, ended.Reason)
 	}
-	*known = words{job: job.UID, text: report.Quote(errors.New(text))}
+	*known = jobMessage{job: job.UID, text: report.Quote(errors.New(text))}
 	return known.text, nil
 }
 

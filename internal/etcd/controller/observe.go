@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,47 +12,42 @@ import (
 
 	"stowage.dev/stowage/internal/etcd/manifest"
 	"stowage.dev/stowage/internal/etcd/plan"
-	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/workload"
 )
 
 // +kubebuilder:rbac:groups="",resources=pods;persistentvolumeclaims,verbs=list;watch
 
-// observe reads Stowage's own kinds from one reader, and the cluster's other objects from another. The order matters:
-// the budget before the pods, and the agents before the roster.
-func (p *pass) observe(ctx context.Context, kinds, owned client.Reader) (state plan.State, err error) {
-	state = plan.State{Now: p.Now(), Cluster: p.cluster}
-	state.Waited = p.memory.Waited(state.Now)
+// Observe reads in an order that matters: the budget before the pods, and the agents before the roster.
+func (p *pass) Observe(ctx context.Context) (err error) {
+	p.state = plan.State{Now: p.Now, Cluster: p.cluster, Waited: p.Pace.Waited(p.Now)}
 	for ordinal := range plan.MaxMembers {
 		name := manifest.MemberName(p.cluster.Name, ordinal)
-		state.Members = append(state.Members, &plan.Member{Ordinal: ordinal, Name: name, RestsUntil: p.memory.restsUntil[ordinal]})
+		p.state.Members = append(p.state.Members, &plan.Member{Ordinal: ordinal, Name: name, RestsUntil: p.memory.restsUntil[ordinal]})
 	}
 	var budget policyv1.PodDisruptionBudget
-	p.set = appsv1.StatefulSet{}
 	key := client.ObjectKeyFromObject(p.cluster)
-	state.Policy, state.Changes, err = workload.ReadPolicy(ctx, kinds, p.cluster)
-	err = errors.Join(err, client.IgnoreNotFound(owned.Get(ctx, key, &budget)), client.IgnoreNotFound(owned.Get(ctx, key, &p.set)),
-		p.observeMembers(ctx, owned, &state), p.observeRestore(ctx, owned, &state), p.readLogin(ctx, &state))
+	p.state.Policy, p.state.Changes, err = workload.ReadPolicy(ctx, p.Kinds, p.cluster)
+	err = errors.Join(err, client.IgnoreNotFound(p.Owned.Get(ctx, key, &budget)), client.IgnoreNotFound(p.Owned.Get(ctx, key, &p.set)),
+		p.observeMembers(ctx), p.observeRestore(ctx), p.observeBackups(ctx), p.readLogin(ctx))
 	if err != nil {
-		return state, err
+		return err
 	}
 	if budget.Spec.MinAvailable != nil {
-		state.MinAvailable = budget.Spec.MinAvailable.IntValue()
+		p.state.MinAvailable = budget.Spec.MinAvailable.IntValue()
 	}
-	p.probe(ctx, &state)
-	return state, nil
+	p.probe(ctx)
+	return nil
 }
 
-func (p *pass) observeMembers(ctx context.Context, reader client.Reader, state *plan.State) error {
+func (p *pass) observeMembers(ctx context.Context) error {
 	var (
 		pods   corev1.PodList
 		claims corev1.PersistentVolumeClaimList
 	)
-	here, labelled := client.InNamespace(p.cluster.Namespace), client.MatchingLabels(p.keeper.Labels)
-	if err := errors.Join(reader.List(ctx, &pods, here, labelled), reader.List(ctx, &claims, here, labelled)); err != nil {
+	if err := errors.Join(p.List(ctx, p.Owned, &pods), p.List(ctx, p.Owned, &claims)); err != nil {
 		return err
 	}
-	for _, m := range state.Members {
+	for _, m := range p.state.Members {
 		if at := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Name == m.Name }); at >= 0 {
 			// The pods of an earlier cluster of the same name may still be stopping.
 			if pod := &pods.Items[at]; metav1.IsControlledBy(pod, &p.set) {
@@ -65,8 +59,9 @@ func (p *pass) observeMembers(ctx context.Context, reader client.Reader, state *
 		if at < 0 || !p.cluster.Spec.Storage.Persistent() {
 			continue
 		}
-		if m.Claim = &claims.Items[at]; slices.ContainsFunc(m.Claim.OwnerReferences, p.keeper.IsPredecessor) {
-			return workload.Obstacle{Report: report.Progressing("Waiting for claim %s of an earlier cluster to be deleted.", name)}
+		m.Claim = &claims.Items[at]
+		if err := p.CheckClaim(m.Claim); err != nil {
+			return err
 		}
 	}
 	return nil

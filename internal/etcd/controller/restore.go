@@ -13,21 +13,25 @@ import (
 	"stowage.dev/stowage/internal/workload"
 )
 
-func (p *pass) observeRestore(ctx context.Context, reader client.Reader, state *plan.State) error {
-	p.restore = batchv1.Job{}
+func (p *pass) observeRestore(ctx context.Context) error {
 	job := &p.restore
-	err := reader.Get(ctx, client.ObjectKey{Namespace: p.cluster.Namespace, Name: manifest.RestoreName(p.cluster.Name)}, job)
+	err := p.Owned.Get(ctx, p.Key(manifest.RestoreName(p.cluster.Name)), job)
 	if err != nil || !metav1.IsControlledBy(job, p.cluster) {
 		return client.IgnoreNotFound(err)
 	}
 	seen := &plan.Job{Revision: job.Annotations[v1alpha1.RevisionAnnotation], Leaving: job.DeletionTimestamp != nil}
-	state.Restore = seen
+	p.state.Restore = seen
 	if end := endOf(job); end != nil {
 		seen.Done, seen.Failed = end.Type == batchv1.JobComplete, end.Type == batchv1.JobFailed
-		seen.Said, err = p.lastWords(ctx, job, &p.memory.restoreWords)
-		return err
+		seen.Said, err = p.messageOf(ctx, job, &p.memory.restoreMessage)
 	}
-	if p.cluster.Spec.Restore == nil || !p.memory.Stuck(state.Now) {
+	return err
+}
+
+// explainRestore finds out why the Job's pod does not run.
+func (p *pass) explainRestore(ctx context.Context, d workload.Draft) (err error) {
+	job, seen := &p.restore, p.state.Restore
+	if seen == nil || seen.Done || seen.Failed || p.cluster.Spec.Restore == nil || !p.Pace.Stuck(p.Now) {
 		return nil
 	}
 	if seen.Trouble, err = p.missingClaim(ctx, p.cluster.Spec.Restore.ClaimName, v1alpha1.ReasonRestoreFailed, "restore"); seen.Trouble != nil || err != nil {
@@ -35,9 +39,9 @@ func (p *pass) observeRestore(ctx context.Context, reader client.Reader, state *
 	}
 	pod, err := p.latestPod(ctx, job)
 	if pod != nil {
-		seen.Trouble = workload.PodTrouble(pod, state.Now)
+		seen.Trouble = workload.PodTrouble(pod, p.Now)
 	} else if err == nil {
-		err = p.TryPod(ctx, client.ObjectKeyFromObject(job), &job.Spec.Template, nil)
+		err = d.TryPod(job.Name, &job.Spec.Template, nil)
 		if seen.Trouble = workload.ObstacleOf(err); seen.Trouble != nil {
 			return nil
 		}
@@ -45,16 +49,18 @@ func (p *pass) observeRestore(ctx context.Context, reader client.Reader, state *
 	return err
 }
 
-func (p *pass) createRestore(ctx context.Context) error {
-	platform, err := p.SiteOf(ctx, p.cluster.Namespace)()
-	if err != nil {
-		return err
-	}
-	var job batchv1.Job
-	return p.keeper.Keep(ctx, manifest.RestoreName(p.cluster.Name), &job, func() error {
-		if job.UID != "" {
-			return nil // The cache has yet to see that it is gone.
-		}
-		return manifest.RestoreJob(&job, p.cluster, platform)
+func (p *pass) createRestore(ctx context.Context, o workload.Operator) error {
+	return o.Write(ctx, p.View, func(ctx context.Context, d workload.Draft) error {
+		var job batchv1.Job
+		return d.Keep(ctx, manifest.RestoreName(p.cluster.Name), &job, func() error {
+			if job.UID != "" {
+				return nil // The cache has yet to see that it is gone.
+			}
+			platform, err := p.Platform(ctx)()
+			if err != nil {
+				return err
+			}
+			return manifest.RestoreJob(&job, p.cluster, platform)
+		})
 	})
 }

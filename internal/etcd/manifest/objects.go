@@ -40,14 +40,14 @@ func StatefulSet(set *appsv1.StatefulSet, cluster *v1alpha1.EtcdCluster, replica
 	}
 	set.Spec.Replicas = new(max(*set.Spec.Replicas, int32(replicas)))
 	if set.Labels[v1alpha1.LayoutLabel] != layout {
-		return refuse(v1alpha1.ReasonInvalidSpec, "The access modes and the selector of claims cannot be changed. "+
+		return workload.Stall(v1alpha1.ReasonInvalidSpec, "The access modes and the selector of claims cannot be changed. "+
 			"Put spec.storage back as it was, or restore a backup into a new cluster.")
 	}
 	if set.Spec.Template.Annotations[v1alpha1.RevisionAnnotation] == Revision(cluster) {
 		return nil
 	}
 	if err := checkVersion(cluster); err != nil {
-		return refuse(v1alpha1.ReasonUnsupportedVersion, "No pod is changed, because %s. Correct spec.image.", err)
+		return workload.Stall(v1alpha1.ReasonUnsupportedVersion, "No pod is changed, because %s. Correct spec.image.", err)
 	}
 	found, err := platform()
 	if err != nil {
@@ -55,12 +55,8 @@ func StatefulSet(set *appsv1.StatefulSet, cluster *v1alpha1.EtcdCluster, replica
 	}
 	template, err := PodTemplate(cluster, found)
 	if err != nil {
-		return refuse(v1alpha1.ReasonInvalidSpec, "No pod is changed, because of %s. Correct that field.", report.Quote(err))
+		return workload.Stall(v1alpha1.ReasonInvalidSpec, "No pod is changed, because of %s. Correct that field.", report.Quote(err))
 	}
 	set.Spec.Template = template
 	return nil
-}
-
-func refuse(reason, format string, args ...any) error {
-	return workload.Obstacle{Report: report.Stall(reason, format, args...)}
 }

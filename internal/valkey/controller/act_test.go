@@ -37,8 +37,8 @@ func TestAnUnreadyPodIsDeletedOnlyIfItsClaimStays(t *testing.T) {
 	pod := &corev1.Pod{Spec: corev1.PodSpec{NodeName: "a", Volumes: []corev1.Volume{{VolumeSource: source}}}}
 	for _, deleted := range []*metav1.Time{nil, new(metav1.Now())} {
 		api := &oneClaim{claimDeleted: deleted}
-		p := &pass{Operator: workload.Operator{Client: api, Live: api}}
-		stall := workload.ObstacleOf(p.take(t.Context(), plan.State{}, plan.Step{Action: plan.Delete, On: &plan.Member{Pod: pod}}))
+		operator := workload.Operator{Client: api, Live: api}
+		stall := workload.ObstacleOf(new(pass).Take(t.Context(), operator, plan.Step{Action: plan.Delete, On: &plan.Member{Pod: pod}}))
 		if stays := deleted == nil; api.podDeleted != stays || (stall != nil && stall.Reason == v1alpha1.ReasonClaimDeleted) == stays {
 			t.Errorf("With the claim deleted at %v, the pod's deletion is %t, and the stall %v.", deleted, api.podDeleted, stall)
 		}

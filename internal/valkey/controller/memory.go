@@ -7,16 +7,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"stowage.dev/stowage/internal/valkey/plan"
-	"stowage.dev/stowage/internal/workload"
 )
 
 // memory is what one pass leaves the next. It only paces them, so losing it is harmless.
 type memory struct {
-	workload.Pace
 	asked map[string]time.Time
 	syncs plan.Syncs
-	// acted means that the last pass took steps, so that the next is likely to.
-	acted bool
 	// refusals has the answer of each pod whose agent seems to have exited for good.
 	refusals map[types.UID]refusal
 }

@@ -27,11 +27,11 @@ const (
 )
 
 // probe asks every agent, and then its server.
-func (p *pass) probe(ctx context.Context, state plan.State) {
+func (p *pass) probe(ctx context.Context) {
 	var group errgroup.Group
 	group.SetLimit(probesAtOnce)
-	maps.DeleteFunc(p.memory.refusals, func(_ types.UID, r refusal) bool { return state.Now.Sub(r.at) > refusalLifetime })
-	members := slices.Concat(state.Members, state.Departing)
+	maps.DeleteFunc(p.memory.refusals, func(_ types.UID, r refusal) bool { return p.Now.Sub(r.at) > refusalLifetime })
+	members := slices.Concat(p.state.Members, p.state.Departing)
 	for _, m := range members {
 		// The address of a pod that has ended may be another's by now.
 		if m.IP() == "" || workload.HasEnded(m.Pod) {
@@ -49,7 +49,7 @@ func (p *pass) probe(ctx context.Context, state plan.State) {
 	_ = group.Wait() // Each member has its own error.
 	for _, m := range members {
 		if agentHasExited(m) {
-			p.memory.noteRefusal(m.Pod.UID, refusal{err: m.Silence, at: state.Now})
+			p.memory.noteRefusal(m.Pod.UID, refusal{err: m.Silence, at: p.Now})
 		}
 	}
 }
@@ -67,7 +67,7 @@ func (p *pass) probeMember(ctx context.Context, m *plan.Member) (err error) {
 	if m.Agent, err = contract.AskAgent(ctx, m.IP(), p.cluster.Namespace, m.Name); err != nil || !m.Agent.Started {
 		return err
 	}
-	return p.talk(ctx, m, func(conn *server.Conn) error {
+	return p.connect(ctx, m, func(conn *server.Conn) error {
 		facts, err := conn.Observe(ctx)
 		if err != nil {
 			return err
@@ -86,6 +86,6 @@ func (p *pass) probeMember(ctx context.Context, m *plan.Member) (err error) {
 	})
 }
 
-func (p *pass) talk(ctx context.Context, m *plan.Member, use func(*server.Conn) error) error {
+func (p *pass) connect(ctx context.Context, m *plan.Member, use func(*server.Conn) error) error {
 	return server.With(ctx, "tcp", net.JoinHostPort(m.IP(), strconv.Itoa(server.Port)), p.login, use)
 }

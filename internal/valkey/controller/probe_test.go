@@ -42,7 +42,8 @@ func TestWhichPodIsAskedAgainAfterARefusal(t *testing.T) {
 			now := time.Now()
 			answers := func() bool {
 				m := &plan.Member{Name: "db-0-0", Pod: pod}
-				p.probe(t.Context(), plan.State{Now: now, Members: []*plan.Member{m}})
+				p.Now, p.state.Members = now, []*plan.Member{m}
+				p.probe(t.Context())
 				if (m.Agent == nil) == (m.Silence == nil) {
 					t.Errorf("Got the state %v with the error %v.", m.Agent, m.Silence)
 				}

@@ -3,13 +3,12 @@ package controller
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -18,21 +17,22 @@ import (
 	"stowage.dev/stowage/internal/vault/contract"
 	"stowage.dev/stowage/internal/vault/manifest"
 	"stowage.dev/stowage/internal/vault/plan"
-	"stowage.dev/stowage/internal/workload"
 )
-
-// +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch;patch
 
 const (
 	maxNodes     = 9
 	probeTimeout = 4 * time.Second
 )
 
-// observe reads the keys last, so that those which an agent has just forgotten are seen in the Secret.
-func (p *pass) observe(ctx context.Context, state *plan.State, reader client.Reader) error {
+// Observe reads the keys last, so that those which an agent has just forgotten are seen in the Secret.
+func (p *pass) Observe(ctx context.Context) error {
+	p.state = plan.State{Now: p.Now, Vault: p.vault, Waited: p.Pace.Waited(p.Now)}
 	var pods corev1.PodList
-	if err := reader.List(ctx, &pods, client.InNamespace(p.vault.Namespace), client.MatchingLabels(p.keeper.Labels)); err != nil {
+	if err := errors.Join(client.IgnoreNotFound(p.Owned.Get(ctx, p.Key(p.vault.Name), &p.set)), p.List(ctx, p.Owned, &pods), p.readShared(ctx)); err != nil {
 		return err
+	}
+	if p.Adopt(p.set.DeepCopy(), true) != nil {
+		p.set = appsv1.StatefulSet{} // Another's pods are not even asked.
 	}
 	for ordinal := range maxNodes {
 		node := &plan.Node{Name: manifest.NodeName(p.vault.Name, ordinal)}
@@ -40,18 +40,17 @@ func (p *pass) observe(ctx context.Context, state *plan.State, reader client.Rea
 			node.Pod = &pods.Items[at]
 		}
 		if node.Pod != nil || ordinal < int(p.vault.Spec.Nodes) {
-			state.Nodes = append(state.Nodes, node)
+			p.state.Nodes = append(p.state.Nodes, node)
 		}
 	}
-	p.probe(ctx, state.Nodes)
-	p.probeAudit(ctx, state.Nodes)
-	if err := p.explainAbsence(ctx, state); err != nil || p.vault.Spec.Unseal == nil {
-		return err
+	p.probe(ctx, p.state.Nodes)
+	p.probeAudit(ctx, p.state.Nodes)
+	if p.vault.Spec.Unseal == nil {
+		return nil
 	}
-	p.keys = corev1.Secret{}
-	err := p.Live.Get(ctx, client.ObjectKey{Namespace: p.vault.Namespace, Name: manifest.KeysName(p.vault)}, &p.keys)
+	err := p.Live.Get(ctx, p.Key(manifest.KeysName(p.vault)), &p.keys)
 	keys := manifest.KeysOf(&p.keys)
-	state.Keys = plan.Keys{Some: !keys.Empty(), Unseal: len(keys.Unseal)}
+	p.state.Keys = plan.Keys{Some: !keys.Empty(), Unseal: len(keys.Unseal)}
 	return client.IgnoreNotFound(err)
 }
 
@@ -80,60 +79,4 @@ func (p *pass) probe(ctx context.Context, nodes []*plan.Node, auditFiles ...stri
 
 func (p *pass) agent(n *plan.Node) contract.Agent {
 	return contract.Agent{IP: n.Pod.Status.PodIP, Pod: string(n.Pod.UID), TLS: p.agents}
-}
-
-func (p *pass) explainAbsence(ctx context.Context, state *plan.State) error {
-	at := slices.IndexFunc(state.Nodes, func(n *plan.Node) bool { return n.Pod == nil })
-	if at < 0 || p.set.UID == "" || !p.pace.Stuck(state.Now) {
-		return nil
-	}
-	err := p.TryPod(ctx, client.ObjectKey{Namespace: p.vault.Namespace, Name: state.Nodes[at].Name}, &p.set.Spec.Template, nil)
-	state.Refused = workload.ObstacleOf(err)
-	if state.Refused != nil {
-		return nil
-	}
-	return err
-}
-
-// markPods points the Service at the active node, notes which etcd each node has read from, and has a kubelet mount
-// changed files now, and not a minute later.
-func (p *pass) markPods(ctx context.Context, state plan.State) error {
-	var errs []error
-	for _, n := range state.Nodes {
-		if n.Pod == nil {
-			continue
-		}
-		pod := n.Pod.DeepCopy()
-		// A node that is silent keeps the label until another takes over.
-		if n.Active() {
-			metav1.SetMetaDataLabel(&pod.ObjectMeta, v1alpha1.ActiveLabel, "true")
-		} else if slices.ContainsFunc(state.Nodes, (*plan.Node).Active) {
-			delete(pod.Labels, v1alpha1.ActiveLabel)
-		}
-		if n.Agent != nil && state.Store() != "" && pod.Annotations[v1alpha1.StoreAnnotation] == "" {
-			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.StoreAnnotation, state.Store())
-		}
-		if n.Agent != nil && n.Agent.Applied != state.Files {
-			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.FilesAnnotation, workload.Nudge(state.Files, p.pace.Quiet(state.Now) < time.Minute, state.Now))
-		}
-		if !maps.Equal(pod.Labels, n.Pod.Labels) || !maps.Equal(pod.Annotations, n.Pod.Annotations) {
-			// The UID keeps this from a later pod of the same name.
-			before := n.Pod.DeepCopy()
-			before.UID = ""
-			if err := p.Client.Patch(ctx, pod, client.MergeFrom(before)); !apierrors.IsInvalid(err) && !apierrors.IsConflict(err) {
-				errs = append(errs, client.IgnoreNotFound(err))
-			}
-		}
-	}
-	return errors.Join(errs...)
-}
-
-// checkCurrent makes sure that the spec is the latest.
-func (p *pass) checkCurrent(ctx context.Context) error {
-	var live v1alpha1.VaultService
-	err := p.ReadAgain(ctx, p.vault, &live)
-	if err == nil && live.Generation != p.vault.Generation {
-		return apierrors.NewConflict(v1alpha1.GroupVersion.WithResource("vaultservices").GroupResource(), p.vault.Name, errors.New("it has changed"))
-	}
-	return err
 }

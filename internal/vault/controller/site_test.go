@@ -133,7 +133,7 @@ func (s *site) pass() {
 	s.playEtcd()
 	s.playKubernetes()
 	recorder := events.NewFakeRecorder(100)
-	reconciler := &Reconciler{Operator: workload.Operator{Client: s.watched(), Owned: uncached{}, Live: admin, Events: recorder, AgentImage: s.agentImage}}
+	reconciler := Kind.Reconciler(workload.Operator{Client: s.watched(), Owned: uncached{}, Live: admin, Events: recorder, AgentImage: s.agentImage})
 	ctx := ctrl.LoggerInto(s.Context(), funcr.New(func(_, line string) { fmt.Fprintln(&s.said, line) }, funcr.Options{}))
 	if _, err := reconciler.Reconcile(ctx, ctrl.Request{NamespacedName: client.ObjectKey{Namespace: s.namespace, Name: name}}); err != nil {
 		fmt.Fprintln(&s.said, err)

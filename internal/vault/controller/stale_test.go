@@ -39,7 +39,7 @@ func TestACacheThatGoesBackDoesNotTakeEtcdWithIt(t *testing.T) {
 		},
 	})
 	for _, cached := range []client.Client{admin, rewound} {
-		reconciler := &Reconciler{Operator: workload.Operator{Client: cached, Owned: uncached{}, Live: admin, Events: &events.FakeRecorder{}, AgentImage: "stowage:1"}}
+		reconciler := Kind.Reconciler(workload.Operator{Client: cached, Owned: uncached{}, Live: admin, Events: &events.FakeRecorder{}, AgentImage: "stowage:1"})
 		_, err := reconciler.Reconcile(t.Context(), ctrl.Request{NamespacedName: client.ObjectKeyFromObject(old)})
 		must.Succeed(s, err)
 		if got := find[v1alpha1.EtcdCluster](s, manifest.EtcdName(name)).Spec.Storage.WhenDeleted; got != v1alpha1.RetentionRetain {

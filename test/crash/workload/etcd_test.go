@@ -52,7 +52,7 @@ type etcdVolume struct {
 func (v *etcdVolume) caughtUp() bool { return v.followed >= 2 }
 
 func (e *etcd) reconciler(operator workload.Operator) reconcile.Reconciler {
-	return &controller.Reconciler{Operator: operator}
+	return controller.Kind.Reconciler(operator)
 }
 
 func (e *etcd) declared() *v1alpha1.EtcdCluster {

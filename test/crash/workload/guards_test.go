@@ -11,7 +11,7 @@ func cut(file, old, with string) []fault.Cut { return []fault.Cut{{File: file, O
 var guards = []fault.Guard{
 	{
 		Name: "uid-precondition", Flow: "vault-roll", CaughtBy: "every delete has a UID precondition",
-		Cuts: cut("workload/running.go", `err := o.Client.SubResource("eviction")`,
+		Cuts: cut("workload/act.go", `err := o.Client.SubResource("eviction")`,
 			"if REMOVED { request.DeleteOptions.Preconditions = nil }\n"+`err := o.Client.SubResource("eviction")`),
 	},
 	{
@@ -37,14 +37,13 @@ var guards = []fault.Guard{
 	},
 	{
 		Name: "uncached-spec", Flow: "valkey-retain", Kind: fault.RewoundCache, CaughtBy: "does not own its claims",
-		Cuts: cut("workload/pass.go", "o.Live.Get(ctx, client.ObjectKeyFromObject(cached), live)",
-			"map[bool]client.Reader{false: o.Live, true: o.Client}[REMOVED].Get(ctx, client.ObjectKeyFromObject(cached), live)"),
+		Cuts: cut("workload/loop.go", "view.Kinds.Get(ctx, key, object)", "map[bool]client.Reader{false: view.Kinds, true: l.Client}[REMOVED].Get(ctx, key, object)"),
 	},
 	{
 		Name: "claims-retired-first", Flow: "redis-in", Kind: fault.DieAfter, CaughtBy: "a server that was removed does not return",
-		Cuts: cut("valkey/controller/act.go", "func (p *pass) retire(ctx context.Context, state plan.State, m *plan.Member) error {",
-			"func (p *pass) retire(ctx context.Context, state plan.State, m *plan.Member) error {\n"+
-				"if REMOVED { if err := p.Client.Delete(ctx, m.Node, client.Preconditions{UID: &m.Node.UID}); err != nil { return err } }"),
+		Cuts: cut("valkey/controller/act.go", "func (p *pass) retire(ctx context.Context, o workload.Operator, m *plan.Member) error {",
+			"func (p *pass) retire(ctx context.Context, o workload.Operator, m *plan.Member) error {\n"+
+				"if REMOVED { if err := o.Delete(ctx, m.Node); err != nil { return err } }"),
 	},
 }
 

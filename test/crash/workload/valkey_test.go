@@ -41,7 +41,7 @@ type valkey struct {
 }
 
 func (v *valkey) reconciler(operator workload.Operator) reconcile.Reconciler {
-	return &controller.Reconciler{Operator: operator}
+	return controller.Kind.Reconciler(operator)
 }
 
 func (v *valkey) declared() *v1alpha1.ValkeyCluster {

@@ -49,7 +49,7 @@ type vaultNode struct {
 }
 
 func (v *vault) reconciler(operator workload.Operator) reconcile.Reconciler {
-	return &controller.Reconciler{Operator: operator}
+	return controller.Kind.Reconciler(operator)
 }
 
 func (v *vault) declared() *v1alpha1.VaultService {
