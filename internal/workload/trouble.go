@@ -12,8 +12,8 @@ import (
 	"stowage.dev/stowage/internal/report"
 )
 
-// Patience is how long a state that usually passes may last before it is called a stall.
-const Patience = 2 * time.Minute
+// StallAfter is how long a state that usually passes may last before it is called a stall.
+const StallAfter = 2 * time.Minute
 
 // ReadyCondition is empty for a pod that has none yet, or does not exist.
 func ReadyCondition(pod *corev1.Pod) corev1.PodCondition { return condition(pod, corev1.PodReady) }
@@ -48,7 +48,7 @@ func ServerRunning(pod *corev1.Pod) *corev1.ContainerStateRunning {
 func PodTrouble(pod *corev1.Pod, now time.Time) *report.Report {
 	const down = v1alpha1.ReasonServerDown
 	if pod.DeletionTimestamp != nil {
-		if now.Sub(pod.DeletionTimestamp.Time) > Patience && len(pod.Finalizers) == 0 {
+		if now.Sub(pod.DeletionTimestamp.Time) > StallAfter && len(pod.Finalizers) == 0 {
 			return report.Stall(down, "Pod %s does not stop, so its node %s is probably lost. "+
 				"Bring the node back or, once it is certain to be off, delete it.", pod.Name, pod.Spec.NodeName)
 		}
@@ -60,7 +60,7 @@ func PodTrouble(pod *corev1.Pod, now time.Time) *report.Report {
 				"`kubectl logs %[2]s -c %[1]s --previous` has its last words.", container.Name, pod.Name, fault)
 		}
 	}
-	overdue := now.Sub(pod.CreationTimestamp.Time) > Patience
+	overdue := now.Sub(pod.CreationTimestamp.Time) > StallAfter
 	switch scheduled := condition(pod, corev1.PodScheduled); {
 	case scheduled.Status == corev1.ConditionFalse && overdue:
 		return report.Stall(down, "Pod %s cannot be scheduled: %s. Add a node that suits it, or change spec.resources or spec.podTemplate.", pod.Name, sentence(scheduled.Message))

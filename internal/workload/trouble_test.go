@@ -13,7 +13,7 @@ import (
 
 func TestPodTrouble(t *testing.T) {
 	const (
-		early, late   = time.Second, Patience + time.Second
+		early, late   = time.Second, StallAfter + time.Second
 		deleted       = "metadata: {deletionTimestamp: '2026-01-01T00:00:00Z'"
 		unschedulable = "status: {phase: Pending, conditions: [{type: PodScheduled, status: 'False', message: 'No node fits.'}]}"
 	)

@@ -64,7 +64,7 @@ func (c *cluster) checks() []func() finding {
 		return []func() finding{blocked, c.replaceBroken, recovering, c.troubles}
 	}
 	if c.Leader == nil {
-		return []func() finding{blocked, c.replaceBroken, c.originate, c.startFounders, c.lostQuorum, c.restartStale, c.stalledDisks, c.troubles, c.disks, c.noLeader}
+		return []func() finding{blocked, c.replaceBroken, c.chooseOrigin, c.startFounders, c.lostQuorum, c.restartStale, c.stalledDisks, c.troubles, c.disks, c.noLeader}
 	}
 	return []func() finding{
 		blocked, c.relieveLeader, c.replaceBroken, c.startFounders, c.removeLost, c.scaleIn, c.promote, c.join, c.retire, c.tidyRestore,

@@ -59,7 +59,7 @@ func (c *cluster) join() finding {
 	if m := pick.First(c.Members, func(m *Member) bool { return c.wanted(m) && m.retired() && (c.listed(m) || m.empty()) }); m != nil {
 		return do(Step{Action: Reclaim, On: m}, "Adding %s.", m.Name)
 	}
-	outside := pick.Where(c.Members, func(m *Member) bool { return c.wanted(m) && !c.listed(m) && m.obeys() && !c.outdated(m) })
+	outside := pick.Where(c.Members, func(m *Member) bool { return c.wanted(m) && !c.listed(m) && m.canStart() && !c.outdated(m) })
 	if m := pick.First(outside, (*Member).hasData); m != nil {
 		// What a member had when it left this very cluster in good order is only an older copy.
 		if m.retired() && m.Claim.Annotations[v1alpha1.RetiredAnnotation] == c.status.ClusterID {
@@ -88,7 +88,7 @@ func (c *cluster) retire() finding {
 	unused := func(m *Member) bool {
 		return m.Ordinal >= c.Replicas && m.Pod == nil && m.retired() && m.Claim.DeletionTimestamp == nil
 	}
-	if m := pick.First(left, unused); m != nil && c.spec.Storage.WhenDeleted == v1alpha1.RetentionDelete && c.whole() {
+	if m := pick.First(left, unused); m != nil && c.spec.Storage.WhenDeleted == v1alpha1.RetentionDelete && c.canSpareVoter() {
 		return do(Step{Action: DeleteClaim, On: m}, "Deleting claim %s.", m.Claim.Name)
 	}
 	if m := pick.First(left, func(m *Member) bool { return m.Pod != nil }); m != nil {

@@ -33,8 +33,8 @@ func (c *cluster) restoreUnused() bool {
 // blank reports whether it is certain that no member has any data.
 func (c *cluster) blank() bool { return pick.All(c.present, (*Member).empty) }
 
-// originate decides where the data of a blank cluster comes from. It records that in one pass, and acts in a later one.
-func (c *cluster) originate() finding {
+// chooseOrigin decides where the data of a blank cluster comes from. It records that in one pass, and acts in a later one.
+func (c *cluster) chooseOrigin() finding {
 	if c.status.ClusterID == "" && len(c.status.Founders) == 0 {
 		if found := c.retire(); len(found.steps) > 0 {
 			return found
@@ -74,7 +74,7 @@ func (c *cluster) startFounders() finding {
 		peers = append(peers, c.Members[ordinal].Name+"="+manifest.PeerURL(c.Cluster, ordinal))
 	}
 	var found finding
-	for _, m := range pick.Where(c.Members, func(m *Member) bool { return c.founder(m) && m.obeys() }) {
+	for _, m := range pick.Where(c.Members, func(m *Member) bool { return c.founder(m) && m.canStart() }) {
 		step := tell(m, contract.Found)
 		step.Order.Peers, step.Order.Token = strings.Join(peers, ","), strings.Join(founders, "-")
 		found = finding{steps: append(found.steps, step), said: report.Progressing("Starting a new cluster.")}

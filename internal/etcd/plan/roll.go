@@ -68,7 +68,7 @@ func (c *cluster) roll() finding {
 			"Set members to 3 until it has been.", m.Name))
 	case c.unreadyToReplace() != nil:
 		m = c.unreadyToReplace()
-	case !c.whole() || len(c.learners) > 0 || (len(c.voters) == 1 && c.spec.Members > 1):
+	case !c.canSpareVoter() || len(c.learners) > 0 || (len(c.voters) == 1 && c.spec.Members > 1):
 		return finding{}
 	case pick.First(c.voters, func(m *Member) bool { return !c.outdated(m) && workload.JustRecovered(m.Pod, c.Now) }) != nil:
 		return say(report.Progressing("The roll waits to see whether a container that has failed keeps running."))
@@ -84,7 +84,7 @@ func (c *cluster) restartStale() finding {
 		return do(tell(m, contract.Restart), "Restarting etcd in pod %s.", m.Name)
 	}
 	m := pick.First(c.leaderLast(c.voters), stale)
-	if c.Leader == nil || m == nil || !c.whole() || len(c.learners) > 0 {
+	if c.Leader == nil || m == nil || !c.canSpareVoter() || len(c.learners) > 0 {
 		return finding{}
 	}
 	return c.pause(tell(m, contract.Restart), "For a new quota or authority, restarting etcd in pod")

@@ -46,7 +46,7 @@ func (c *cluster) defragment() finding {
 		return c.defragmentWithdrawn(m)
 	}
 	m := pick.First(c.leaderLast(c.voters), c.defragmentable)
-	if m == nil || !c.whole() || len(c.learners) > 0 {
+	if m == nil || !c.canSpareVoter() || len(c.learners) > 0 {
 		return finding{}
 	}
 	if m.Agent.CanWithdraw && len(c.voters) > 1 {

@@ -149,5 +149,5 @@ func (c *cluster) delay(m *Member) *report.Report {
 // is silent, and one may have waited long for its turn to join.
 func (c *cluster) overdue(m *Member) bool {
 	stalled := report.Of(c.status.Conditions).Reason == v1alpha1.ReasonServerDown
-	return c.Now.Sub(workload.ReadyCondition(m.Pod).LastTransitionTime.Time) > workload.Patience && (stalled || c.Waited > workload.Patience)
+	return c.Now.Sub(workload.ReadyCondition(m.Pod).LastTransitionTime.Time) > workload.StallAfter && (stalled || c.Waited > workload.StallAfter)
 }

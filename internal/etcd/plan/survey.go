@@ -71,8 +71,8 @@ func (m *Member) retired() bool {
 	return m.Claim != nil && m.Claim.Annotations[v1alpha1.RetiredAnnotation] != ""
 }
 
-// obeys reports whether an order to start would be carried out.
-func (m *Member) obeys() bool { return m.stays() && m.Agent != nil && m.Agent.Unsupported == "" }
+// canStart reports whether an order to start would be carried out.
+func (m *Member) canStart() bool { return m.stays() && m.Agent != nil && m.Agent.Unsupported == "" }
 
 func (c *cluster) wanted(m *Member) bool  { return m.Ordinal < int(c.spec.Members) }
 func (c *cluster) surplus(m *Member) bool { return !c.wanted(m) }
@@ -92,8 +92,8 @@ func (c *cluster) serves(m *Member) bool {
 	return c.follows(m) && !c.entries[m].Learner && workload.IsReady(m.Pod) && !m.Agent.Restarting && !m.withdrawn()
 }
 
-// whole reports whether one voter may pause. With two, neither may.
-func (c *cluster) whole() bool { return pick.All(c.voters, c.serves) && len(c.voters) != 2 }
+// canSpareVoter reports whether one voter may pause. With two, neither may.
+func (c *cluster) canSpareVoter() bool { return pick.All(c.voters, c.serves) && len(c.voters) != 2 }
 
 func (c *cluster) otherVoters(m *Member) []*Member {
 	return pick.Where(c.voters, func(other *Member) bool { return other != m })

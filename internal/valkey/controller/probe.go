@@ -38,18 +38,18 @@ func (p *pass) probe(ctx context.Context) {
 			continue
 		}
 		if last, refused := p.memory.refusals[m.Pod.UID]; refused {
-			m.Silence = last.err
+			m.ProbeError = last.err
 			continue
 		}
 		group.Go(func() error {
-			m.Silence = p.probeMember(ctx, m)
+			m.ProbeError = p.probeMember(ctx, m)
 			return nil
 		})
 	}
 	_ = group.Wait() // Each member has its own error.
 	for _, m := range members {
 		if agentHasExited(m) {
-			p.memory.noteRefusal(m.Pod.UID, refusal{err: m.Silence, at: p.Now})
+			p.memory.noteRefusal(m.Pod.UID, refusal{err: m.ProbeError, at: p.Now})
 		}
 	}
 }
@@ -57,7 +57,7 @@ func (p *pass) probe(ctx context.Context) {
 // agentHasExited reports whether the agent of a deleted pod has exited. Its address vanishes before its kubelet says so, and
 // asking again would then hold up the whole pass until the dial times out.
 func agentHasExited(m *plan.Member) bool {
-	return m.Agent == nil && errors.Is(m.Silence, syscall.ECONNREFUSED) && m.Pod.DeletionTimestamp != nil && workload.ServerRunning(m.Pod) != nil
+	return m.Agent == nil && errors.Is(m.ProbeError, syscall.ECONNREFUSED) && m.Pod.DeletionTimestamp != nil && workload.ServerRunning(m.Pod) != nil
 }
 
 func (p *pass) probeMember(ctx context.Context, m *plan.Member) (err error) {

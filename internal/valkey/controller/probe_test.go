@@ -44,8 +44,8 @@ func TestWhichPodIsAskedAgainAfterARefusal(t *testing.T) {
 				m := &plan.Member{Name: "db-0-0", Pod: pod}
 				p.Now, p.state.Members = now, []*plan.Member{m}
 				p.probe(t.Context())
-				if (m.Agent == nil) == (m.Silence == nil) {
-					t.Errorf("Got the state %v with the error %v.", m.Agent, m.Silence)
+				if (m.Agent == nil) == (m.ProbeError == nil) {
+					t.Errorf("Got the state %v with the error %v.", m.Agent, m.ProbeError)
 				}
 				return m.Agent != nil
 			}

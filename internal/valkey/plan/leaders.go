@@ -17,7 +17,7 @@ func (c *cluster) chooseLeaders() {
 	taken := map[string]int{}
 	var open []*shard
 	for _, s := range c.shards {
-		if s.leader == nil && s.wanted && len(s.members) >= c.size && pick.All(s.members, answers) && c.keeper(s) == nil {
+		if s.leader == nil && s.wanted && len(s.members) >= c.size && pick.All(s.members, answers) && c.replicaWithKeys(s) == nil {
 			if s.leader = s.chosenAlready(); s.leader == nil && len(s.candidates()) > 0 {
 				open = append(open, s)
 			}
@@ -81,8 +81,8 @@ func place(s *shard, placed []*shard, taken map[string]int, most int, tried map[
 	return false
 }
 
-// keeper is the replica that has the first keys moved to a shard, if the primary that took them is gone.
-func (c *cluster) keeper(s *shard) *Member {
+// replicaWithKeys is the replica that has the first keys moved to a shard, if the primary that took them is gone.
+func (c *cluster) replicaWithKeys(s *shard) *Member {
 	withKeys := pick.Where(s.members, func(m *Member) bool { return answers(m) && m.Server.Keys > 0 })
 	keepers := pick.Where(withKeys, func(m *Member) bool {
 		// One that believes its primary to have slots has only old keys, and would take those slots from their owner.
@@ -95,14 +95,14 @@ func (c *cluster) keeper(s *shard) *Member {
 	return mostComplete(keepers)
 }
 
-// unstrand finds a primary for a shard that has lost one with no slots, for which there is never an election.
-func (c *cluster) unstrand() {
+// promoteSlotless finds a primary for a shard that has lost one with no slots, for which there is never an election.
+func (c *cluster) promoteSlotless() {
 	// Servers are not asked at one instant, so both ends of a failover can seem to be replicas. Their slots are then nobody's.
 	if c.served()+c.free.Count() < server.SlotCount {
 		return
 	}
 	for _, s := range c.shards {
-		switch keeper := c.keeper(s); {
+		switch keeper := c.replicaWithKeys(s); {
 		case s.primary != nil || len(s.members) == 0 || !pick.All(s.members, answers):
 		case keeper != nil:
 			if c.dead(keeper.me().PrimaryID) {

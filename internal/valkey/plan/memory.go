@@ -43,8 +43,8 @@ func checkMemory(config map[string]v1alpha1.Setting, spec *v1alpha1.ValkeyServer
 	return nil
 }
 
-// cramped reports whether a replica would refuse writes or evict keys that its primary does not, once it took over.
-func (st State) cramped(m *Member) bool {
+// lacksMemory reports whether a replica would refuse writes or evict keys that its primary does not, once it took over.
+func (st State) lacksMemory(m *Member) bool {
 	if m.Server == nil || m.Server.MaxMemory == 0 || m.Server.DataBytes <= m.Server.MaxMemory {
 		return false
 	}
@@ -53,7 +53,7 @@ func (st State) cramped(m *Member) bool {
 	})
 }
 
-func crampedStall(m *Member) *report.Report {
+func memoryStall(m *Member) *report.Report {
 	return report.Stall(v1alpha1.ReasonDataDoesNotFit, "Server %s is handed no shard, because its keys take %s and its maxmemory is %s. %s",
 		m.Name, mebibytes(m.Server.DataBytes), mebibytes(m.Server.MaxMemory), moreMemory)
 }

@@ -85,16 +85,16 @@ func TestAFailingSync(t *testing.T) {
 			sight: func(st *State) { copies(9, 9)(st); st.Syncs = nil },
 		},
 		{
-			name: "one that never begins is quoted", events: given(unsynced, wait(2*workload.Patience)), reason: failed, says: "It says: No route",
+			name: "one that never begins is quoted", events: given(unsynced, wait(2*workload.StallAfter)), reason: failed, says: "It says: No route",
 			sight: seen("db-0-1", func(m *Member) { m.Agent.SyncError = "No route" }),
 		},
 		{
-			name: "a large one may take any time", events: given(unsynced, wait(2*workload.Patience)), reason: v1alpha1.ReasonProgressing,
+			name: "a large one may take any time", events: given(unsynced, wait(2*workload.StallAfter)), reason: v1alpha1.ReasonProgressing,
 			sight: seen("db-0-1", func(m *Member) { m.Server.Syncing = true }),
 		},
 		{
-			name: "and so may its loading", events: given(unsynced, wait(2*workload.Patience)), reason: v1alpha1.ReasonProgressing,
-			sight: seen("db-0-1", func(m *Member) { m.Server, m.Silence = nil, server.ErrLoading }),
+			name: "and so may its loading", events: given(unsynced, wait(2*workload.StallAfter)), reason: v1alpha1.ReasonProgressing,
+			sight: seen("db-0-1", func(m *Member) { m.Server, m.ProbeError = nil, server.ErrLoading }),
 		},
 	})
 }

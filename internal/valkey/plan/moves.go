@@ -130,7 +130,7 @@ func (c *cluster) destination(id string) (to *Member, known bool) {
 		return s.primary, true
 	case named.ID() == id && !named.me().Replica:
 		return named, true
-	case !pick.All(s.members, answers) || c.keeper(s) != nil:
+	case !pick.All(s.members, answers) || c.replicaWithKeys(s) != nil:
 		return nil, false
 	default:
 		return cmp.Or(s.leader, s.chosenAlready()), true

@@ -58,14 +58,14 @@ func (c *cluster) missingNodes() []*v1alpha1.ValkeyNode {
 		}
 	}
 	for _, s := range c.shards {
-		count := len(s.regulars())
+		count := len(s.withoutStandIns())
 		for _, node := range nodes {
 			if node.Spec.Shard == s.number {
 				count++
 			}
 		}
 		for ; s.wanted && count < c.size; count++ {
-			nodes = append(nodes, c.recruit(s, nodes, false))
+			nodes = append(nodes, c.planNode(s, nodes, false))
 		}
 	}
 	return nodes
@@ -102,9 +102,9 @@ func (c *cluster) adopted(number int32, name, layout string) *v1alpha1.ValkeyNod
 	return node
 }
 
-// recruit makes a node with the lowest free name, and so uses retired claims again where they suit. A stand-in's claims
+// planNode makes a node with the lowest free name, and so uses retired claims again where they suit. A stand-in's claims
 // are deleted with it, so it takes none.
-func (c *cluster) recruit(s *shard, planned []*v1alpha1.ValkeyNode, standIn bool) *v1alpha1.ValkeyNode {
+func (c *cluster) planNode(s *shard, planned []*v1alpha1.ValkeyNode, standIn bool) *v1alpha1.ValkeyNode {
 	for index := 0; ; index++ {
 		name := manifest.MemberName(c.Cluster.Name, s.number, index)
 		claims := c.ClaimsOf(name)

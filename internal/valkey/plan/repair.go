@@ -9,9 +9,9 @@ import (
 	"stowage.dev/stowage/internal/valkey/server"
 )
 
-// checkStrangers reports whether the servers can be one cluster. Introducing two that claim the same slots would make
+// checkOneCluster reports whether the servers can be one cluster. Introducing two that claim the same slots would make
 // one of them throw its keys away.
-func (c *cluster) checkStrangers() bool {
+func (c *cluster) checkOneCluster() bool {
 	if m := pick.First(c.answering, c.lostIdentity); m != nil {
 		c.stall(v1alpha1.ReasonDamagedData, "Server %s has started with keys and without its nodes.conf, and would lose them if it met the others. Nothing is changed. "+
 			"If its shard has a replica, delete its claims and its pod. If not, copy out what is needed first.", m.Name)
@@ -19,7 +19,7 @@ func (c *cluster) checkStrangers() bool {
 	}
 	for i, a := range c.answering {
 		for _, b := range c.answering[:i] {
-			if a.ID() == b.ID() || (!knows(a, b) && !knows(b, a) && rivals(a, b)) {
+			if a.ID() == b.ID() || (!knows(a, b) && !knows(b, a) && claimSameSlots(a, b)) {
 				c.stall(v1alpha1.ReasonForeignData, "Servers %s and %s claim the same slots or identity, so their volumes come from different clusters. "+
 					"Nothing is changed. Delete the claims and the pod of the one that does not belong here.", b.Name, a.Name)
 				return false
@@ -36,8 +36,8 @@ func (c *cluster) lostIdentity(m *Member) bool {
 	})
 }
 
-// rivals counts replicas too, or one with a higher epoch would be promoted. Those of one cluster know someone in common.
-func rivals(a, b *Member) bool {
+// claimSameSlots counts replicas too, or one with a higher epoch would be promoted. Those of one cluster know someone in common.
+func claimSameSlots(a, b *Member) bool {
 	acquainted := slices.ContainsFunc(a.Server.View, func(n server.Node) bool {
 		_, found := b.Server.View.Find(n.ID)
 		return found
@@ -96,7 +96,7 @@ func (c *cluster) introduce() {
 			meeting := slices.ContainsFunc(a.Server.View, func(n server.Node) bool { return n.Handshake && n.IP == b.IP() })
 			// One meeting tells both.
 			otherWay := j < i && !knows(a, b) && !knows(b, a)
-			if a != b && !meeting && !otherWay && (!knowsAddress(a, b) || hasNews(a, b)) {
+			if a != b && !meeting && !otherWay && (!knowsAddress(a, b) || roleUnknownTo(a, b)) {
 				c.do(Step{Action: Meet, On: a, Peer: b})
 				c.doing("Introducing the servers to each other.")
 			}
@@ -104,9 +104,9 @@ func (c *cluster) introduce() {
 	}
 }
 
-// hasNews reports whether a server has changed its role unknown to another. Valkey tells at once. Redis waits for its
+// roleUnknownTo reports whether a server has changed its role unknown to another. Valkey tells at once. Redis waits for its
 // next ping, and until then the other would refuse it a vote.
-func hasNews(m, other *Member) bool {
+func roleUnknownTo(m, other *Member) bool {
 	seen, found := other.Server.View.Find(m.ID())
 	return found && !m.Server.Valkey && seen.PrimaryID != m.me().PrimaryID
 }

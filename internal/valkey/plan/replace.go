@@ -25,13 +25,13 @@ func (st State) change(m *Member) *v1alpha1.VolumeChange {
 	return nil
 }
 
-func (s *shard) regulars() []*Member {
+func (s *shard) withoutStandIns() []*Member {
 	return pick.Where(s.members, func(m *Member) bool { return !m.Node.Spec.StandIn })
 }
 
 // needsStandIn reports whether a shard's only regular member is to restart.
 func (c *cluster) needsStandIn(s *shard) bool {
-	regular := s.regulars()
+	regular := s.withoutStandIns()
 	return len(regular) == 1 && (c.change(regular[0]) != nil || (c.outdated(regular[0]) && !c.needsReplacing(regular[0])))
 }
 
@@ -40,7 +40,7 @@ func (c *cluster) addStandIns() bool {
 	for _, s := range c.shards {
 		if len(s.members) == 1 && s.primary != nil && c.needsStandIn(s) && (room > 0 || c.begun(s.primary) || c.change(s.primary) != nil) {
 			room--
-			c.create(c.recruit(s, nil, true))
+			c.create(c.planNode(s, nil, true))
 		}
 	}
 	return len(c.steps) > 0
@@ -62,7 +62,7 @@ func (c *cluster) replace() bool {
 		hasDue := slices.ContainsFunc(s.members, func(m *Member) bool { return slices.Contains(due, m) })
 		if hasDue && room > 0 && !c.hasSurplus(s) && (s.primary == nil && c.covered() || s.primary != nil && c.sound(s.primary)) {
 			room--
-			c.create(c.recruit(s, nil, false))
+			c.create(c.planNode(s, nil, false))
 		}
 	}
 	return c.doing("Replacing %s through replication; %d to go.", due[0].Name, len(due))

@@ -27,7 +27,7 @@ func (c *cluster) rescue() {
 		followers := pick.Where(c.answering, func(m *Member) bool { return m.me().PrimaryID == id })
 		copies := pick.Where(followers, func(m *Member) bool { return m.Server.HoldsCopy() })
 		if len(copies) == 0 {
-			c.giveUp(id, followers)
+			c.freeLostSlots(id, followers)
 		} else if heir := mostComplete(copies); c.mayInherit(heir, id) {
 			// No election allows for opening slots in the same instant.
 			step := Step{Action: Promote, On: heir, Way: server.Takeover, Migrating: c.leaving(id, heir)}
@@ -120,9 +120,9 @@ func (c *cluster) ask(step Step) {
 	c.do(step)
 }
 
-// giveUp frees the slots of a primary that has died with no copy. A cache goes on empty. Persistent data may still be on
+// freeLostSlots frees the slots of a primary that has died with no copy. A cache goes on empty. Persistent data may still be on
 // some volume, and could not come back once its slots have another owner, so that takes the user's word.
-func (c *cluster) giveUp(id string, followers []*Member) {
+func (c *cluster) freeLostSlots(id string, followers []*Member) {
 	if !c.dead(id) || !c.complete() {
 		return
 	}
@@ -130,7 +130,7 @@ func (c *cluster) giveUp(id string, followers []*Member) {
 	if warning == nil {
 		return
 	}
-	if astray := c.astray(id); len(astray) > 0 {
+	if astray := c.missedPromotion(id); len(astray) > 0 {
 		c.promote(mostComplete(astray), server.Takeover)
 		return
 	}
@@ -143,9 +143,9 @@ func (c *cluster) giveUp(id string, followers []*Member) {
 	}
 }
 
-// astray lists the replicas with keys that have missed the promotion of a lost primary. Redis leaves them following the
+// missedPromotion lists the replicas with keys that have missed the promotion of a lost primary. Redis leaves them following the
 // primary before it, which would wipe them once it is a primary again. As primaries they keep their keys, and get the slots.
-func (c *cluster) astray(id string) []*Member {
+func (c *cluster) missedPromotion(id string) []*Member {
 	named := c.member(c.names[id])
 	if named == nil {
 		return nil

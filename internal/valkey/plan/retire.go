@@ -25,7 +25,7 @@ func (c *cluster) retire() bool {
 
 // failedStandIn reports whether a stand-in is of no use as it is, while a new one would be different.
 func (c *cluster) failedStandIn(m *Member) bool {
-	return m.Node.Spec.StandIn && c.outdated(m) && (!c.fit(m) || c.cramped(m)) && !m.Serves()
+	return m.Node.Spec.StandIn && c.outdated(m) && (!c.fit(m) || c.lacksMemory(m)) && !m.Serves()
 }
 
 // retireBlank removes a server that is not declared and can have no keys. It may be what keeps the cluster from forming.
@@ -33,7 +33,7 @@ func (c *cluster) retireBlank(s *shard) {
 	for _, m := range s.members {
 		data := c.ClaimsOf(m.Name)[contract.DataVolume]
 		blank := down(m) && c.change(m) == nil && (data == nil || data.Spec.VolumeName == "")
-		if blank && (!s.wanted || m.Node.Spec.StandIn || len(s.regulars()) > c.size || !c.hasLayout(m)) {
+		if blank && (!s.wanted || m.Node.Spec.StandIn || len(s.withoutStandIns()) > c.size || !c.hasLayout(m)) {
 			c.do(Step{Action: Retire, On: m})
 			c.doing("Removing %s, which has no data.", m.Name)
 			return

@@ -48,8 +48,8 @@ func (c *cluster) restarting(due []*Member) {
 	c.doing("Restarting %s with the new spec; %d to go.", due[0].Name, len(due))
 }
 
-// revive gives the spec to servers that are down. It waits for no migration, which may be waiting for one of them.
-func (c *cluster) revive() bool {
+// updateDownServers gives the spec to servers that are down. It waits for no migration, which may be waiting for one of them.
+func (c *cluster) updateDownServers() bool {
 	due, room := c.dueRestart(), c.room()
 	if slices.ContainsFunc(due, down) && c.checkRestarts() {
 		return true
@@ -70,8 +70,8 @@ func (c *cluster) revive() bool {
 	return len(c.steps) > 0
 }
 
-// renew replaces servers while a roll has nothing to do, as the roll may be waiting for one that only that cures.
-func (c *cluster) renew() bool {
+// rollOrReplace replaces servers while a roll has nothing to do, as the roll may be waiting for one that only that cures.
+func (c *cluster) rollOrReplace() bool {
 	rolling := c.roll()
 	return len(c.steps) > 0 || c.replace() || rolling
 }
@@ -150,7 +150,7 @@ func (c *cluster) restart(m *Member) {
 
 // handOver moves a shard's slots to a replica, without losing a write.
 func (c *cluster) handOver(s *shard) {
-	heirs := pick.Where(without(s.members, s.primary), func(m *Member) bool { return c.fit(m) && c.canElect(m) && !c.cramped(m) })
+	heirs := pick.Where(without(s.members, s.primary), func(m *Member) bool { return c.fit(m) && c.canElect(m) && !c.lacksMemory(m) })
 	if len(heirs) == 0 || !c.agreed() {
 		c.doing("Waiting until a replica of %s can be elected.", s.primary.Name)
 		return

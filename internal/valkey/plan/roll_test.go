@@ -40,8 +40,8 @@ func TestConfigure(t *testing.T) {
 		steps:  []string{"Update db-0-0"}, then: settle,
 	}, {
 		name:   "a replica that any other has silenced for long is restarted",
-		events: given(settle, setting("hz", "20"), pass, wait(2*workload.Patience), noSettings),
-		sight:  seen("db-0-1", func(m *Member) { m.Server, m.Silence = nil, errors.New("timeout") }),
+		events: given(settle, setting("hz", "20"), pass, wait(2*workload.StallAfter), noSettings),
+		sight:  seen("db-0-1", func(m *Member) { m.Server, m.ProbeError = nil, errors.New("timeout") }),
 		steps:  []string{"Update db-0-1"},
 	}, {
 		name:   "it is not held up by open slots, which may need it",

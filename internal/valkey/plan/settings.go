@@ -20,7 +20,7 @@ func (c *cluster) untried(m *Member) bool {
 
 // unresponsive reports whether a server runs and has loaded its data, and yet only its agent answers.
 func unresponsive(m *Member) bool {
-	return m.Agent != nil && m.Agent.Started && !answers(m) && !errors.Is(m.Silence, server.ErrLoading)
+	return m.Agent != nil && m.Agent.Started && !answers(m) && !errors.Is(m.ProbeError, server.ErrLoading)
 }
 
 func (c *cluster) tried(m *Member) bool {

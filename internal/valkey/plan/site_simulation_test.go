@@ -263,7 +263,7 @@ func (s *site) gate(p *pod, was *identity) (wait, forget bool) {
 				maps.Copy(mate.importing, was.marks.importing)
 			}
 			return true, false
-		case len(mate.keys) > 0 && was.Serves() && !was.marks.damaged && s.astray(mate):
+		case len(mate.keys) > 0 && was.Serves() && !was.marks.damaged && s.missedPromotion(mate):
 			forget = true
 		case len(mate.keys) > 0 && (was.Serves() || len(was.marks.importing) > 0):
 			wait = true
@@ -272,7 +272,7 @@ func (s *site) gate(p *pod, was *identity) (wait, forget bool) {
 	return wait, forget || p.node.Spec.Server.Storage.Persistent()
 }
 
-func (s *site) astray(p *pod) bool {
+func (s *site) missedPromotion(p *pod) bool {
 	return !p.Serves() && (!p.Replica || slices.ContainsFunc(s.mates(p), func(former *pod) bool {
 		return former.process != nil && !former.cut && former.Replica && former.ID == p.PrimaryID
 	}))
@@ -343,7 +343,7 @@ func (s *site) probe(name string, p *pod) *Member {
 	}
 	m.Pod = s.describe(p)
 	if p.cut || (p.process == nil && !p.gated) {
-		m.Silence = errors.New("no route")
+		m.ProbeError = errors.New("no route")
 		return m
 	}
 	m.Agent = &contract.State{Started: p.process != nil, Stopping: p.stopping, Ready: p.ready(), Electable: true, FreeBytes: 1 << 30}
@@ -352,7 +352,7 @@ func (s *site) probe(name string, p *pod) *Member {
 		return m
 	}
 	if p.lockedOut {
-		m.Silence, m.Agent.Full = io.EOF, true
+		m.ProbeError, m.Agent.Full = io.EOF, true
 		return m
 	}
 	m.Server = &server.Facts{

@@ -29,7 +29,7 @@ func (c *cluster) spread() bool {
 		primaries[host(m)]++
 	}
 	for most := slices.Max(slices.Collect(maps.Values(primaries))); most > 1; most-- {
-		if heir := c.relief(primaries, most); heir != nil {
+		if heir := c.handOverChain(primaries, most); heir != nil {
 			// A failover that does not come off pauses the primary's writes.
 			if c.canElect(heir) && c.Now.Sub(c.Asked[heir.ID()]) >= calm {
 				c.promote(heir, server.Coordinated)
@@ -40,14 +40,14 @@ func (c *cluster) spread() bool {
 	return len(c.steps) > 0
 }
 
-// relief finds the shortest chain of hand-overs from a node with so many primaries to one with at least two fewer. It
+// handOverChain finds the shortest chain of hand-overs from a node with so many primaries to one with at least two fewer. It
 // returns the last heir, after whom the chain is one shorter.
-func (c *cluster) relief(primaries map[string]int, most int) *Member {
+func (c *cluster) handOverChain(primaries map[string]int, most int) *Member {
 	reached := pick.Where(slices.Sorted(maps.Keys(primaries)), func(node string) bool { return primaries[node] == most })
 	for i := 0; i < len(reached); i++ {
 		for _, m := range c.Members {
 			switch primary := c.shardOf(m).primary; {
-			case primary == nil || host(primary) != reached[i] || slices.Contains(reached, host(m)) || c.cramped(m):
+			case primary == nil || host(primary) != reached[i] || slices.Contains(reached, host(m)) || c.lacksMemory(m):
 			case primaries[host(m)] < most-1:
 				return m
 			case primaries[host(m)] == most-1:

@@ -49,10 +49,10 @@ type Member struct {
 	// Files is the digest of what the pod should have mounted.
 	Files string
 
-	// Agent and Server are nil if they do not answer. Silence then says why.
-	Agent   *contract.State
-	Server  *server.Facts
-	Silence error
+	// Agent and Server are nil if they do not answer. ProbeError then says why.
+	Agent      *contract.State
+	Server     *server.Facts
+	ProbeError error
 	// Migrations are the atomic ones that it has started.
 	Migrations []server.Migration
 	// KeysBySlot is known only for a primary whose shard is to go, and not while it migrates.
@@ -170,11 +170,11 @@ type Plan struct {
 func Decide(state State) Plan {
 	state.Blocked = cmp.Or(state.Blocked, checkMemory(state.Cluster.Spec.Config, &state.Cluster.Spec.ValkeyServer))
 	c := survey(state)
-	if c.checkStrangers() {
-		for _, repair := range []func(){c.createMissingNodes, c.reclaim, c.assign, c.introduce, c.rescue, c.unstrand, c.follow, c.repoint, c.forget} {
+	if c.checkOneCluster() {
+		for _, repair := range []func(){c.createMissingNodes, c.reclaim, c.assign, c.introduce, c.rescue, c.promoteSlotless, c.follow, c.repoint, c.forget} {
 			repair()
 		}
-		changes := []func() (busy bool){c.finishAndConfigure, c.revive, c.awaitMoves, c.retire, c.checkRestarts, c.addStandIns, c.renew, c.rebalance, c.spread}
+		changes := []func() (busy bool){c.finishAndConfigure, c.updateDownServers, c.awaitMoves, c.retire, c.checkRestarts, c.addStandIns, c.rollOrReplace, c.rebalance, c.spread}
 		if c.Blocked != nil {
 			changes = []func() bool{c.finishMigrations}
 		}

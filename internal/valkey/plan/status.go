@@ -60,8 +60,8 @@ var stallingCauses = map[contract.Cause]string{contract.CauseForeignData: v1alph
 // overdue reports whether a server's container has run for long, and its pod's readiness has not changed.
 func (c *cluster) overdue(m *Member) bool {
 	running := workload.ServerRunning(m.Pod)
-	return running != nil && c.Now.Sub(running.StartedAt.Time) > workload.Patience &&
-		c.Now.Sub(workload.ReadyCondition(m.Pod).LastTransitionTime.Time) > workload.Patience
+	return running != nil && c.Now.Sub(running.StartedAt.Time) > workload.StallAfter &&
+		c.Now.Sub(workload.ReadyCondition(m.Pod).LastTransitionTime.Time) > workload.StallAfter
 }
 
 // trouble says what keeps a member from doing its part as declared, or is nil.
@@ -91,20 +91,20 @@ func (c *cluster) trouble(m *Member) *report.Report {
 			wait.Reason, wait.Stalled = v1alpha1.ReasonServerDown, true
 		}
 		return wait
-	case errors.Is(m.Silence, server.ErrLoading):
+	case errors.Is(m.ProbeError, server.ErrLoading):
 		return report.Progressing("Server %s is loading its data.", m.Name)
-	case m.Silence != nil && m.Agent != nil && m.Agent.Full:
+	case m.ProbeError != nil && m.Agent != nil && m.Agent.Full:
 		return report.Stall(v1alpha1.ReasonServerDown, "Server %s refuses connections: max number of clients reached. Raise maxclients in spec.config.", m.Name)
-	case m.Silence != nil && overdue:
+	case m.ProbeError != nil && overdue:
 		return report.Stall(v1alpha1.ReasonServerDown, "Server %s does not answer: %s. Bring its node back, or "+
-			"let the operator reach the ports %d and %d: `kubectl get networkpolicies` lists what may close them.", m.Name, report.Quote(m.Silence), server.Port, contract.AgentPort)
+			"let the operator reach the ports %d and %d: `kubectl get networkpolicies` lists what may close them.", m.Name, report.Quote(m.ProbeError), server.Port, contract.AgentPort)
 	case m.Server == nil || m.Agent == nil:
 		return report.Progressing("Waiting for server %s to answer.", m.Name)
 	case m.Agent.Problem != "":
 		return report.Stall(v1alpha1.ReasonInvalidSetting, "Server %s cannot apply its users or certificates: %s. Correct spec.users, or the Secret of spec.tls.",
 			m.Name, report.Clip(m.Agent.Problem, report.MaxQuote))
-	case c.cramped(m):
-		return crampedStall(m)
+	case c.lacksMemory(m):
+		return memoryStall(m)
 	case !c.fit(m):
 		return report.Progressing("Waiting for server %s to be in sync.", m.Name)
 	case !c.current(m) || m.Agent.Applied != m.Files:

@@ -27,10 +27,10 @@ func TestReport(t *testing.T) {
 		{name: "it takes no commands", events: settled, sight: replica(func(m *Member) { m.Server.ClusterUp = false }), reason: progressing},
 		{name: "it has no pod", events: given(settle, losePod("db-1-1")), reason: progressing, says: "the pod of db-1-1"},
 		{name: "it is silent", events: given(settle, cutOff("db-1-1"), started), reason: progressing, says: "db-1-1 to answer"},
-		{name: "for too long", events: given(settle, cutOff("db-1-1"), wait(2*workload.Patience)), reason: v1alpha1.ReasonServerDown},
+		{name: "for too long", events: given(settle, cutOff("db-1-1"), wait(2*workload.StallAfter)), reason: v1alpha1.ReasonServerDown},
 		{
-			name: "loading may take any time", events: given(settle, cutOff("db-1-1"), wait(2*workload.Patience)),
-			sight: replica(func(m *Member) { m.Silence = server.ErrLoading }), reason: progressing, says: "loading",
+			name: "loading may take any time", events: given(settle, cutOff("db-1-1"), wait(2*workload.StallAfter)),
+			sight: replica(func(m *Member) { m.ProbeError = server.ErrLoading }), reason: progressing, says: "loading",
 		},
 		{
 			name: "its disk is full", events: settled, sight: replica(func(m *Member) { m.Server.WriteFailed = true }),

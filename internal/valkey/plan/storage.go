@@ -51,7 +51,7 @@ func (st State) Budgets(volumesChange bool) map[int32]int32 {
 		shard := m.Node.Spec.Shard
 		budgets[shard]++
 		inUse[shard] = inUse[shard] || !answers(m) || m.Server.Keys > 0 || len(m.shardSlots()) > 0
-		cramped[shard] = cramped[shard] || (st.cramped(m) && !stalePod(m)) // Its own restart may be the remedy.
+		cramped[shard] = cramped[shard] || (st.lacksMemory(m) && !stalePod(m)) // Its own restart may be the remedy.
 	}
 	volumesChange = volumesChange || len(st.Changes) > 0 || (st.Policy != nil &&
 		(st.Policy.Status.ObservedGeneration != st.Policy.Generation || report.Of(st.Policy.Status.Conditions).Reason == v1alpha1.ReasonProgressing))

@@ -28,7 +28,7 @@ type Counters struct{ FullSyncs, Overruns int64 }
 // unsynced lists the replicas that run, and do not have their primary's data.
 func (c *cluster) unsynced(s *shard) []*Member {
 	return pick.Where(without(s.members, s.leader), func(m *Member) bool {
-		follows := s.leader != nil && (m.me().PrimaryID == s.leader.ID() || errors.Is(m.Silence, server.ErrLoading))
+		follows := s.leader != nil && (m.me().PrimaryID == s.leader.ID() || errors.Is(m.ProbeError, server.ErrLoading))
 		return follows && m.Agent != nil && !m.Agent.Ready
 	})
 }

@@ -71,7 +71,7 @@ func (p *pass) probe(ctx context.Context, nodes []*plan.Node, auditFiles ...stri
 	var probes sync.WaitGroup
 	for _, n := range nodes {
 		if p.agents != nil && n.Pod != nil && n.Pod.Status.PodIP != "" {
-			probes.Go(func() { n.Agent, n.Silence = p.agent(n).State(ctx, auditFiles...) })
+			probes.Go(func() { n.Agent, n.ProbeError = p.agent(n).State(ctx, auditFiles...) })
 		}
 	}
 	probes.Wait()

@@ -23,9 +23,9 @@ func (st State) collect() ([]Step, *report.Report) {
 	return []Step{{Collect, holder}}, report.Progressing("Storing the keys in Secret %s.", manifest.KeysName(st.Vault))
 }
 
-// open initialises and unseals, or says what the user has to do. It passes over the nodes that are about to restart,
+// initAndUnseal initialises and unseals, or says what the user has to do. It passes over the nodes that are about to restart,
 // and those that must not take over.
-func (st State) open(restarts []Step) ([]Step, *report.Report) {
+func (st State) initAndUnseal(restarts []Step) ([]Step, *report.Report) {
 	nodes := pick.Where(st.declared(), func(n *Node) bool {
 		return n.stays() && n.answers() && st.unsuited(n) == nil && !slices.ContainsFunc(restarts, func(s Step) bool { return s.On == n })
 	})
@@ -76,7 +76,7 @@ func (st State) initialize(n *Node) ([]Step, *report.Report) {
 // with no edit it has no roll to cut an initialisation short.
 func (st State) etcdJustFounded() bool {
 	return st.Store() != "" && st.Etcd.Generation == 1 && st.Etcd.Spec.Restore == nil && st.Etcd.DeletionTimestamp == nil &&
-		!report.Of(st.Etcd.Status.Conditions).Stalled && st.Now.Sub(st.Etcd.CreationTimestamp.Time) < workload.Patience
+		!report.Of(st.Etcd.Status.Conditions).Stalled && st.Now.Sub(st.Etcd.CreationTimestamp.Time) < workload.StallAfter
 }
 
 func (st State) keysMissing() *report.Report {

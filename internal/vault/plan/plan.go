@@ -36,7 +36,7 @@ func (st State) next() ([]Step, []*report.Report) {
 	}
 	scaling, scaleSaid := st.scale()
 	rolling, rollSaid := st.roll()
-	opening, openSaid := st.open(rolling)
+	opening, openSaid := st.initAndUnseal(rolling)
 	return slices.Concat(scaling, rolling, opening), []*report.Report{openSaid, scaleSaid, rollSaid}
 }
 
@@ -119,8 +119,8 @@ func (st State) troubleOf(n *Node) *report.Report {
 	}
 	var fault string
 	switch {
-	case n.Agent == nil && n.Silence != nil:
-		fault = "its agent does not answer on port 8202 (" + report.Quote(n.Silence) + ")"
+	case n.Agent == nil && n.ProbeError != nil:
+		fault = "its agent does not answer on port 8202 (" + report.Quote(n.ProbeError) + ")"
 	case n.Agent == nil || !n.Agent.Started:
 		fault = "Vault has not started"
 	case !n.answers():
@@ -144,7 +144,7 @@ func (st State) troubleOf(n *Node) *report.Report {
 func (st State) overdue(n *Node) bool {
 	running := workload.ServerRunning(n.Pod)
 	return running != nil && st.etcdTrouble() == nil &&
-		st.Now.Sub(workload.ReadyCondition(n.Pod).LastTransitionTime.Time) > workload.Patience && st.Now.Sub(running.StartedAt.Time) > workload.Patience
+		st.Now.Sub(workload.ReadyCondition(n.Pod).LastTransitionTime.Time) > workload.StallAfter && st.Now.Sub(running.StartedAt.Time) > workload.StallAfter
 }
 
 func list(nodes []*Node) string { return strings.Join(names(nodes), ", ") }

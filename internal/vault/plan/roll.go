@@ -114,6 +114,6 @@ func (st State) hasActive() bool { return slices.ContainsFunc(st.Nodes, (*Node).
 // leaderless is for a cause that no agent has found, as those of Stowage 0.1.0 look for none. A silent node may be active.
 func (st State) leaderless() bool {
 	stalled := st.Vault.Status.Active == "" && report.Of(st.Vault.Status.Conditions).Reason == v1alpha1.ReasonServerDown
-	return (stalled || st.Waited > workload.Patience) && st.etcdTrouble() == nil &&
+	return (stalled || st.Waited > workload.StallAfter) && st.etcdTrouble() == nil &&
 		pick.All(st.Nodes, func(n *Node) bool { return n.Pod == nil || n.answers() || n.idle() })
 }

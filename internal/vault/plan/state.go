@@ -47,9 +47,9 @@ type Keys struct {
 type Node struct {
 	Name string
 	Pod  *corev1.Pod
-	// Agent is nil if it does not answer. Silence then says why, if it was asked.
-	Agent   *contract.State
-	Silence error
+	// Agent is nil if it does not answer. ProbeError then says why, if it was asked.
+	Agent      *contract.State
+	ProbeError error
 }
 
 // Action is a kind of step.
