@@ -12,6 +12,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/test/argocd"
+	"stowage.dev/stowage/test/kube"
 )
 
 // flow is one job for the engine. Its set starts with claims of 2Gi.
@@ -121,7 +122,7 @@ func manifestOf(f flow) *appsv1.StatefulSet {
 		},
 		VolumeClaimTemplates: []corev1.PersistentVolumeClaim{{Spec: corev1.PersistentVolumeClaimSpec{
 			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, StorageClassName: &f.class,
-			Resources: corev1.VolumeResourceRequirements{Requests: sized("2Gi")},
+			Resources: corev1.VolumeResourceRequirements{Requests: kube.Sized("2Gi")},
 		}}},
 	}}
 	if useVolumes(set, "data"); f.shape != nil {
@@ -158,7 +159,7 @@ func removePolicyUntilRecreated(s *site) {
 }
 
 func resizeTemplate(size string) func(*site) {
-	return func(s *site) { s.user.manifest.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests = sized(size) }
+	return func(s *site) { s.user.manifest.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests = kube.Sized(size) }
 }
 
 func declare(size string, class *string) func(*site) {
@@ -226,8 +227,8 @@ func askForRollback(s *site) {
 	const claim, name = "data-db-0", "data-db-0-kept-1"
 	kept := &corev1.PersistentVolumeClaim{ObjectMeta: s.named(name), Spec: *s.user.manifest.Spec.VolumeClaimTemplates[0].Spec.DeepCopy()}
 	kept.Annotations = map[string]string{v1alpha1.ReplacedAnnotation: claim, v1alpha1.ReplacedInAnnotation: setName}
-	s.create(s.kubernetes, kept)
-	s.rest(s.bindClaims)
+	s.create(s.user, kept)
+	s.rest(s.kube.Provision, s.bindClaims)
 	l, volume := &s.ledger, s.claim(name).Spec.VolumeName
 	l.disks[volume], l.kept, l.wantedBack = maps.Clone(l.acknowledged), maps.Clone(l.acknowledged), volume
 	s.serve(s.pod(podName(0)))

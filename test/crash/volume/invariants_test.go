@@ -15,6 +15,7 @@ import (
 	"stowage.dev/stowage/internal/volume/template/pending"
 	"stowage.dev/stowage/test/argocd"
 	"stowage.dev/stowage/test/crash/fault"
+	"stowage.dev/stowage/test/kube"
 )
 
 type invariant string
@@ -127,7 +128,7 @@ func (s *site) checkPodWrite(write fault.Write, before *corev1.Pod) {
 	s.require(gentleStop, plan.HeldBy(before) != "", "pod %s is evicted without a hold", before.Name)
 	for ordinal := range int(*s.user.manifest.Spec.Replicas) {
 		other := podName(ordinal)
-		s.require(gentleStop, other == before.Name || ready(s.pod(other)) || !ready(before) || s.operator.overtaken,
+		s.require(gentleStop, other == before.Name || kube.Ready(s.pod(other)) || !kube.Ready(before) || s.operator.overtaken,
 			"pod %s is evicted while %s is down", before.Name, other)
 	}
 }
@@ -139,12 +140,12 @@ func (s *site) checkClaimWrite(write fault.Write, before *corev1.PersistentVolum
 		return
 	}
 	if before.Annotations[resizerAnnotation] != after.Annotations[resizerAnnotation] {
-		s.resizer.backingOff.Delete(after.Name)
+		s.backingOff.Delete(after.Name)
 	}
-	if !requestOf(after).Equal(*requestOf(before)) && !s.operator.overtaken {
+	if !kube.Request(after).Equal(*kube.Request(before)) && !s.operator.overtaken {
 		declared, _ := s.user.declaredFor(plan.Origins(after.Name)[0].Volume)
-		s.require(permitted, s.allows(v1alpha1.AllowOnline) && requestOf(after).Cmp(*requestOf(before)) > 0 && requestOf(after).Cmp(declared) <= 0,
-			"claim %s goes from %s to %s, and %s is declared", after.Name, requestOf(before), requestOf(after), &declared)
+		s.require(permitted, s.allows(v1alpha1.AllowOnline) && kube.Request(after).Cmp(*kube.Request(before)) > 0 && kube.Request(after).Cmp(declared) <= 0,
+			"claim %s goes from %s to %s, and %s is declared", after.Name, kube.Request(before), kube.Request(after), &declared)
 	}
 }
 
@@ -152,7 +153,7 @@ func (s *site) checkVolumeWrite(write fault.Write, before *corev1.PersistentVolu
 	after := write.Object.(*corev1.PersistentVolume)
 	ref := after.Spec.ClaimRef
 	s.require(stampedVolumes, write.Verb == fault.Patch && ref != nil && ref.Namespace == s.namespace && ref.Name != "", "%s frees it", write)
-	stamps := after.Annotations[v1alpha1.StampAnnotation] != "" && (s.claimOf(before) != nil || s.operator.overtaken)
+	stamps := after.Annotations[v1alpha1.StampAnnotation] != "" && (s.kube.ClaimOf(before) != nil || s.operator.overtaken)
 	s.require(stampedVolumes, stamps || before.Annotations[v1alpha1.StampAnnotation] != "", "%s has no stamp", write)
 }
 

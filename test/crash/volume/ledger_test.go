@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/test/kube"
 )
 
 // disk has the last write of each stream, which is named for the claim that first held it. A write is made only on top
@@ -51,7 +52,7 @@ func (l *ledger) forfeit(claim *corev1.PersistentVolumeClaim) {
 // serve has a pod read its streams, and append to each.
 func (s *site) serve(pod *corev1.Pod) {
 	l := &s.ledger
-	for claim, volume := range s.node.mounts[pod.UID] {
+	for claim, volume := range s.kube.Mounts[pod.UID] {
 		if l.forfeited.Has(volume) {
 			continue
 		}
@@ -72,7 +73,7 @@ func (s *site) copy(pod *corev1.Pod, whole bool) {
 	container := pod.Spec.Containers[0]
 	disks := map[string]disk{}
 	for i, mount := range container.VolumeMounts {
-		disks[mount.MountPath] = s.ledger.disks[s.node.mounts[pod.UID][claimsOf(pod)[i]]]
+		disks[mount.MountPath] = s.ledger.disks[s.kube.Mounts[pod.UID][kube.ClaimNames(pod)[i]]]
 	}
 	var job mover.Job
 	s.must(json.Unmarshal([]byte(container.Args[len(container.Args)-1]), &job))
@@ -89,7 +90,7 @@ func (s *site) copy(pod *corev1.Pod, whole bool) {
 
 func (s *site) checkData() {
 	lasting := slices.DeleteFunc(s.volumes(), func(volume *corev1.PersistentVolume) bool {
-		claim := s.claimOf(volume)
+		claim := s.kube.ClaimOf(volume)
 		return volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain && (claim == nil || claim.DeletionTimestamp != nil)
 	})
 	for _, owed := range []disk{s.ledger.acknowledged, s.ledger.kept} {

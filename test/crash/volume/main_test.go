@@ -27,6 +27,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/template/recreate"
 	"stowage.dev/stowage/test/crash/fault"
+	"stowage.dev/stowage/test/kube"
 )
 
 // The storage classes.
@@ -59,7 +60,7 @@ func prepare(started *fault.Server) error {
 	}
 	ctx := context.Background()
 	for _, name := range []string{online, late, offline, refuses} {
-		class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Provisioner: driver, AllowVolumeExpansion: new(true)}
+		class := &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: name}, Provisioner: kube.DriverName, AllowVolumeExpansion: new(true)}
 		if name != offline {
 			class.Annotations = map[string]string{v1alpha1.ExpansionAnnotation: string(v1alpha1.ExpansionOnline)}
 		}

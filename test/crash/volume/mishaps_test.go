@@ -10,6 +10,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/test/crash/fault"
+	"stowage.dev/stowage/test/kube"
 )
 
 // mishap comes between a reconcile's look at the world and its write.
@@ -60,7 +61,7 @@ var mishaps = map[fault.Kind]mishap{
 		happen:   func(s *site) { s.delete(s.user, s.busyChange()) },
 	},
 	"delete-pod": {
-		possible: func(s *site) bool { return ready(s.podConcerned()) },
+		possible: func(s *site) bool { return kube.Ready(s.podConcerned()) },
 		happen:   func(s *site) { s.delete(s.user, s.podConcerned()); s.rest(s.runKubernetes) },
 	},
 	"uninstall": {
@@ -84,12 +85,12 @@ var mishaps = map[fault.Kind]mishap{
 		possible: func(s *site) bool { return s.runningMover() != nil },
 		happen: func(s *site) {
 			s.copy(s.runningMover(), false)
-			s.end(s.runningMover(), killed, "")
+			s.kube.Report(s.runningMover(), kube.Exited(kube.Killed, ""))
 		},
 	},
 	"corrupt-copy": {
-		possible: func(s *site) bool { return ready(s.runningMover()) && len(s.runningMover().Finalizers) > 0 },
-		happen:   func(s *site) { s.node.corrupts = true },
+		possible: func(s *site) bool { return kube.Ready(s.runningMover()) && len(s.runningMover().Finalizers) > 0 },
+		happen:   func(s *site) { s.corrupts = true },
 	},
 }
 
@@ -139,7 +140,7 @@ func (s *site) runningMover() *corev1.Pod {
 // visit has another pod write to the first one's claim, if it can mount it, and go again without a trace.
 func (s *site) visit() {
 	visitor := &corev1.Pod{ObjectMeta: s.named("visitor"), Spec: *s.user.manifest.Spec.Template.Spec.DeepCopy()}
-	visitor.Spec.Volumes = []corev1.Volume{claimVolume("data", "data-"+podName(0))}
+	visitor.Spec.Volumes = []corev1.Volume{kube.ClaimVolume("data", "data-"+podName(0))}
 	s.create(s.user, visitor)
 	s.rest(s.runKubernetes)
 	s.delete(s.user, visitor)

@@ -12,6 +12,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/template/pending"
+	"stowage.dev/stowage/test/kube"
 )
 
 // This file judges a site in which nothing happens any more.
@@ -19,7 +20,7 @@ import (
 func describeSpec(set *appsv1.StatefulSet) string {
 	parts := []string{fmt.Sprintf("%d replicas mounting %v", *set.Spec.Replicas, plan.MountedVolumes(&set.Spec.Template.Spec))}
 	for _, template := range set.Spec.VolumeClaimTemplates {
-		parts = append(parts, fmt.Sprintf("%s of %d bytes", template.Name, requestOf(&template).Value()))
+		parts = append(parts, fmt.Sprintf("%s of %d bytes", template.Name, kube.Request(&template).Value()))
 	}
 	return strings.Join(parts, ", ")
 }
@@ -48,7 +49,7 @@ func (s *site) checkPodsRun() {
 		name := podName(ordinal)
 		pod, filled := s.pod(name), s.claim(plan.ClaimName(merged, name))
 		waits := hasTemplate(s.user.applied, merged) && filled != nil && filled.Spec.VolumeName == ""
-		s.require(podsRun, pod != nil && len(pod.Finalizers) == 0 && (ready(pod) || waits), "pod %s is held or down", name)
+		s.require(podsRun, pod != nil && len(pod.Finalizers) == 0 && (kube.Ready(pod) || waits), "pod %s is held or down", name)
 	}
 }
 
@@ -77,7 +78,7 @@ func (s *site) checkDone() {
 	s.require(tidy, s.busyChange() == nil, "a change is not done")
 	s.require(ends, len(s.pods()) == int(*set.Spec.Replicas), "there are %d pods", len(s.pods()))
 	for _, pod := range s.pods() {
-		s.require(ends, ready(pod) && metav1.IsControlledBy(pod, set) && len(pod.Spec.Volumes) == len(set.Spec.VolumeClaimTemplates),
+		s.require(ends, kube.Ready(pod) && metav1.IsControlledBy(pod, set) && len(pod.Spec.Volumes) == len(set.Spec.VolumeClaimTemplates),
 			"pod %s is down, has no owner or has other volumes", pod.Name)
 		s.require(tidy, len(pod.Finalizers) == 0 && pod.Annotations[v1alpha1.HeldByAnnotation] == "", "pod %s is held", pod.Name)
 	}
@@ -87,13 +88,13 @@ func (s *site) checkDone() {
 func (s *site) checkStorageTidy() {
 	for _, claim := range s.claims() {
 		scaffold := claim.Annotations[v1alpha1.ChangeAnnotation] != "" && plan.KeptIn(claim) == ""
-		s.require(tidy, s.usable(claim.Name) && !scaffold, "claim %s is left over", claim.Name)
+		s.require(tidy, kube.Usable(claim) && !scaffold, "claim %s is left over", claim.Name)
 		s.require(tidy, claim.Annotations[v1alpha1.RecreatingAnnotation] == "" && len(claim.OwnerReferences) <= 1, "claim %s is still pinned", claim.Name)
 		s.require(tidy, claim.Annotations[resizerAnnotation] == "", "claim %s names the resizer %s", claim.Name, claim.Annotations[resizerAnnotation])
 	}
 	for _, volume := range s.volumes() {
 		own := volume.Annotations[v1alpha1.StampAnnotation] == "" && volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
-		s.require(tidy, s.claimOf(volume) != nil && own, "volume %s is left over, stamped or retained", volume.Name)
+		s.require(tidy, s.kube.ClaimOf(volume) != nil && own, "volume %s is left over, stamped or retained", volume.Name)
 	}
 }
 

@@ -16,15 +16,6 @@ const maxRounds = 120
 // catchUpPace is how many writes a cache that is behind learns of in a round.
 const catchUpPace = 3
 
-func (s *site) runKubernetes() {
-	for _, part := range []func(){
-		s.collectGarbage, s.orphanPods, s.protectClaims, s.runSet, s.bindClaims, s.reclaimVolumes,
-		s.runPods, s.resizeVolumes, s.attachVolumes, s.schedule,
-	} {
-		part()
-	}
-}
-
 // rest gives actors their turns until nothing happens any more. An injected error may cost one round.
 func (s *site) rest(actors ...func()) {
 	for round, quiet := 0, 0; quiet < 2; round++ {
@@ -74,9 +65,9 @@ func (s *site) settle() {
 			}
 		})...)
 	}
-	if s.resizer.backingOff.Len() > 0 {
+	if s.backingOff.Len() > 0 {
 		s.note("-- the resizer's back-off ends")
-		clear(s.resizer.backingOff)
+		clear(s.backingOff)
 		s.rest(everyone...)
 	}
 }

@@ -10,8 +10,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -31,14 +29,11 @@ type site struct {
 	flow      flow
 	namespace string
 	mirror    *fault.Mirror
-	// kubernetes writes for all its parts but the garbage collector, whom the chart's admission policy knows by name.
-	kubernetes, collector client.Client
 
 	user     user
 	operator operator
-	node     node
-	resizer  resizer
 	ledger   ledger
+	players
 
 	trace []string
 	// broken has the first breach of each invariant.
@@ -51,14 +46,12 @@ func newSite(t *testing.T, f flow) *site {
 	namespace, err := server.Namespace(t.Context())
 	s := &site{
 		t: t, flow: f, namespace: namespace, broken: map[invariant]string{},
-		node:    node{mounts: map[types.UID]map[string]string{}, nudges: map[types.UID]string{}, lastPasses: map[types.UID]lastPass{}},
-		resizer: resizer{backingOff: sets.New[string]()},
-		ledger:  ledger{disks: map[string]disk{}, acknowledged: disk{}, kept: disk{}, forfeited: sets.New[string]()},
+		ledger: ledger{disks: map[string]disk{}, acknowledged: disk{}, kept: disk{}, forfeited: sets.New[string]()},
 	}
 	var own corev1.Namespace
 	s.must(errors.Join(err, server.Admin.Get(t.Context(), client.ObjectKey{Name: namespace}, &own)))
 	s.mirror = fault.NewMirror(server.Scheme, append(slices.Clone(classes), &own)...)
-	s.kubernetes, s.collector = s.watched("kubernetes", server.Admin), s.watched("collector", asCollector)
+	s.startKubernetes()
 	s.user = user{Client: s.watched("user", asUser), deletedSets: sets.New[types.UID]()}
 	return s
 }
@@ -116,36 +109,6 @@ func (s *site) delete(by client.Client, object client.Object, options ...client.
 	s.must(by.Delete(s.t.Context(), object.DeepCopyObject().(client.Object), options...))
 }
 
-// edited returns a changed copy, and whether it differs.
-func edited[T client.Object](object T, change func(T)) (T, bool) {
-	changed := object.DeepCopyObject().(T)
-	change(changed)
-	return changed, !equality.Semantic.DeepEqual(object, changed)
-}
-
-func edit[T client.Object](s *site, by client.Client, object T, change func(T)) T {
-	s.t.Helper()
-	changed, differs := edited(object, change)
-	if differs {
-		s.must(by.Update(s.t.Context(), changed))
-	}
-	return changed
-}
-
-func editStatus[T client.Object](s *site, object T, change func(T)) {
-	s.t.Helper()
-	if changed, differs := edited(object, change); differs {
-		s.must(s.kubernetes.Status().Update(s.t.Context(), changed))
-	}
-}
-
-func dropFinalizer[T client.Object](s *site, by client.Client, object T, finalizer string) {
-	s.t.Helper()
-	edit(s, by, object, func(object T) {
-		object.SetFinalizers(slices.DeleteFunc(object.GetFinalizers(), func(name string) bool { return name == finalizer }))
-	})
-}
-
 func (s *site) set() *appsv1.StatefulSet {
 	return fault.One[*appsv1.StatefulSet](s.mirror, s.namespace, setName)
 }
@@ -160,10 +123,6 @@ func (s *site) pod(name string) *corev1.Pod {
 
 func (s *site) claim(name string) *corev1.PersistentVolumeClaim {
 	return fault.One[*corev1.PersistentVolumeClaim](s.mirror, s.namespace, name)
-}
-
-func (s *site) volume(name string) *corev1.PersistentVolume {
-	return fault.One[*corev1.PersistentVolume](s.mirror, "", name)
 }
 
 func (s *site) pods() []*corev1.Pod { return fault.All[*corev1.Pod](s.mirror) }
@@ -190,11 +149,3 @@ func first[T any](all []*T, test func(*T) bool) *T {
 }
 
 func podName(ordinal int) string { return fmt.Sprintf("%s-%d", setName, ordinal) }
-
-func sized(size string) corev1.ResourceList {
-	return corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(size)}
-}
-
-func requestOf(claim *corev1.PersistentVolumeClaim) *resource.Quantity {
-	return claim.Spec.Resources.Requests.Storage()
-}

@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,6 +17,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/template/pending"
+	"stowage.dev/stowage/test/kube"
 )
 
 // author is the user's field manager.
@@ -39,7 +41,7 @@ type user struct {
 func (u *user) declaredFor(volume string) (size resource.Quantity, class string) {
 	for _, template := range u.applied.Spec.VolumeClaimTemplates {
 		if template.Name == volume {
-			size, class = *requestOf(&template), *template.Spec.StorageClassName
+			size, class = *kube.Request(&template), *template.Spec.StorageClassName
 		}
 	}
 	override := plan.Override(&v1alpha1.VolumePolicy{Spec: u.declared}, volume)
@@ -62,7 +64,11 @@ func (s *site) runUser() {
 
 func (s *site) applyPolicy() bool {
 	if policy := s.policy(); policy != nil {
-		edit(s, s.user, policy, func(policy *v1alpha1.VolumePolicy) { policy.Spec = *s.user.declared.DeepCopy() })
+		if !equality.Semantic.DeepEqual(policy.Spec, s.user.declared) {
+			policy = policy.DeepCopy()
+			policy.Spec = *s.user.declared.DeepCopy()
+			s.must(s.user.Update(s.t.Context(), policy))
+		}
 	} else {
 		s.create(s.user, &v1alpha1.VolumePolicy{ObjectMeta: s.named(setName), Spec: *s.user.declared.DeepCopy()})
 	}

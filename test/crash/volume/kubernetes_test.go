@@ -1,0 +1,133 @@
+package volume
+
+import (
+	"encoding/json"
+	"errors"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/internal/volume/moverpod"
+	"stowage.dev/stowage/test/kube"
+	"stowage.dev/stowage/test/must"
+)
+
+// This file gives the played Kubernetes its driver, and what runs in its pods.
+
+const resizerAnnotation = "volume.kubernetes.io/storage-resizer"
+
+// players have what no object shows.
+type players struct {
+	kube *kube.Cluster
+	// backingOff are the claims that the resizer tries again only when it is woken, or when nothing else happens any more.
+	backingOff sets.Set[string]
+	lastPasses map[types.UID]kube.Container
+	// corrupts spoils the next last pass, which its verification then finds.
+	corrupts bool
+}
+
+func (s *site) startKubernetes() {
+	store := kube.Server{
+		Reader: s.mirror.Reader(s.namespace), Context: s.t.Context(), Check: s.must,
+		Client: s.watched("kubernetes", server.Admin), Collector: s.watched("collector", asCollector),
+	}
+	k := kube.New(store, s.namespace, time.Now)
+	s.players = players{kube: k, backingOff: sets.New[string](), lastPasses: map[types.UID]kube.Container{}}
+	k.Run, k.MissesClaims = s.runContainer, true
+	k.Collects = func(object client.Object) {
+		if claim, isClaim := object.(*corev1.PersistentVolumeClaim); isClaim && s.user.deletedSets.Has(metav1.GetControllerOf(claim).UID) {
+			s.ledger.forfeit(claim)
+		}
+	}
+	k.Driver = kube.Driver{
+		Delayed: late,
+		Created: func(volume string) { s.ledger.disks[volume] = disk{} },
+		Deleted: func(volume string) { delete(s.ledger.disks, volume) },
+		Attaches: func(volume *corev1.PersistentVolume) bool {
+			return volume.Spec.StorageClassName == offline || volume.Spec.StorageClassName == refuses
+		},
+		Expand: func(claim *corev1.PersistentVolumeClaim) error {
+			if !k.Attached(claim.Spec.VolumeName) {
+				return nil
+			}
+			s.backingOff.Insert(claim.Name)
+			return errors.New("the volume is attached")
+		},
+	}
+}
+
+func (s *site) runKubernetes() {
+	k := s.kube
+	for _, part := range []func(){
+		k.CollectGarbage, k.ProtectClaims, k.SyncSets, s.bindClaims, k.SyncVolumes, k.SyncPods, k.GrowFilesystems, s.resize, k.Attach, k.Schedule, k.Provision,
+	} {
+		part()
+	}
+}
+
+// bindClaims makes both halves of a bond in one round.
+func (s *site) bindClaims() {
+	s.kube.BindClaims()
+	s.kube.BindClaims()
+}
+
+func (s *site) resize() {
+	for _, claim := range s.claims() {
+		if !s.backingOff.Has(claim.Name) {
+			s.kube.Resize(claim)
+		}
+	}
+}
+
+func deletesClaims(set *appsv1.StatefulSet) bool {
+	return set.Spec.PersistentVolumeClaimRetentionPolicy.WhenDeleted == appsv1.DeletePersistentVolumeClaimRetentionPolicyType
+}
+
+func isMover(pod *corev1.Pod) bool { return pod.Labels[v1alpha1.RoleLabel] == moverpod.Role }
+
+func (s *site) runContainer(pod *corev1.Pod) kube.Container {
+	switch stopping := pod.DeletionTimestamp != nil; {
+	case !isMover(pod):
+		if s.serve(pod); stopping {
+			return kube.Exited(0, "")
+		}
+	case pod.Status.Phase == corev1.PodPending:
+		s.copy(pod, false)
+		return kube.Container{}
+	case stopping && moverpod.Inspects(pod):
+		return kube.Exited(kube.Killed, "")
+	case stopping:
+		return s.finishMover(pod)
+	case moverpod.Inspects(pod):
+		return kube.Exited(0, "{}") // Every volume here is made for its claim.
+	case s.flow.confined && moverpod.MountsReadOnly(pod):
+		return kube.Exited(1, `{"failure": "Mislabelled", "message": "SELinux refuses"}`)
+	case s.flow.confined && ptr.Deref(pod.Spec.SecurityContext.RunAsUser, -1) != 0:
+		return kube.Exited(1, `{"failure": "Unreadable", "owners": [{"uid": 0, "gid": 0}]}`)
+	case !kube.Ready(pod):
+		s.copy(pod, true)
+	}
+	return kube.Container{Ready: true}
+}
+
+// finishMover takes two turns, so that things can happen between the last pass and its result.
+func (s *site) finishMover(pod *corev1.Pod) kube.Container {
+	if end, made := s.lastPasses[pod.UID]; made {
+		return end
+	}
+	result, code := mover.Result{FinalBegan: time.Now()}, int32(0)
+	if s.copy(pod, !s.corrupts); s.corrupts {
+		result.Failure, result.Message, code = mover.Mismatch, "a block differs", 1
+	}
+	s.lastPasses[pod.UID], s.corrupts = kube.Exited(code, string(must.Get(json.Marshal(result)))), false
+	s.unseenSteps++
+	return kube.Container{Ready: pod.Status.ContainerStatuses[0].Ready}
+}
