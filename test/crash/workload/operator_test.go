@@ -77,8 +77,8 @@ func (s *site) inject(c fault.Case) {
 func (s *site) startOperator() {
 	prompt := fault.Intercept(s.world, func(_ context.Context, write fault.Write, send func(client.Object) error) error {
 		if write.Subresource == "eviction" {
-			s.playBudgets()
-			defer s.playBudgets()
+			s.kube.SyncBudgets() // Nothing else reads a budget's status.
+			defer s.recountBudgets()
 		}
 		return send(write.Object)
 	})

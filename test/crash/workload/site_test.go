@@ -21,6 +21,7 @@ import (
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/workload"
 	"stowage.dev/stowage/test/crash/fault"
+	"stowage.dev/stowage/test/kube"
 )
 
 const (
@@ -65,6 +66,7 @@ type site struct {
 	mirror    *fault.Mirror
 	// world is the client of the user and the players.
 	world client.WithWatch
+	kube  *kube.Cluster
 	operator
 
 	// mutex is held for each write and each command, as those come from the listeners' goroutines.
@@ -91,6 +93,7 @@ func newSite(t *testing.T, f flow, c fault.Case) *site {
 	// The operator nudges pods in periods of two seconds, so an odd start would change its writes.
 	s := &site{t: t, flow: f, namespace: namespace, now: time.Now().Truncate(2 * time.Second), mirror: mirror}
 	s.world, s.servers, s.noticed = s.mirror.Follow(apiServer.Admin), f.servers(s), map[string]bool{}
+	s.startKubernetes()
 	s.install(c)
 	return s
 }

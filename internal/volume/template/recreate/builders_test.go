@@ -2,18 +2,18 @@ package recreate
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/template/pending"
 	"stowage.dev/stowage/test/argocd"
+	"stowage.dev/stowage/test/kube"
 )
 
 // wishingSet has two replicas, deletes its claims with it, and has been edited from 1Gi to 2Gi.
@@ -43,7 +43,7 @@ func wishingSet(t *testing.T) *appsv1.StatefulSet {
 }
 
 func setSize(set *appsv1.StatefulSet, size string) {
-	set.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(size)}
+	set.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests = kube.Sized(size)
 }
 
 // event is something that has happened since the journal was written.
@@ -66,14 +66,13 @@ func journalled(t *testing.T, events ...event) world {
 		},
 		hasService: true,
 	}
-	owners := []metav1.OwnerReference{{Kind: "StatefulSet", Name: "db", UID: set.UID, Controller: new(true)}}
 	for ordinal := range 2 {
 		name := fmt.Sprintf("db-%d", ordinal)
 		w.pods[ordinal] = &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: owners, Labels: map[string]string{appsv1.StatefulSetRevisionLabel: "r1"}},
+			ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), OwnerReferences: kube.ControlledBy(set), Labels: map[string]string{appsv1.StatefulSetRevisionLabel: "r1"}},
 			Status:     corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
 		}
-		w.claims["data-"+name] = &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data-" + name, OwnerReferences: slices.Clone(owners)}}
+		w.claims["data-"+name] = &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data-" + name, OwnerReferences: kube.ControlledBy(set)}}
 	}
 	for _, happen := range events {
 		happen(&w)

@@ -3,7 +3,6 @@ package recreate
 import (
 	"errors"
 	"flag"
-	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -14,22 +13,37 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/test/argocd"
+	"stowage.dev/stowage/test/kube"
 )
 
-// history is a model of Kubernetes around one recreate. It ends the test at any step that breaks an invariant.
+// history is one recreate, with Kubernetes played around it. It ends the test at any step that breaks an invariant.
 type history struct {
 	world
-	t *rapid.T
+	t    *rapid.T
+	api  *kube.Memory
+	kube *kube.Cluster
 	// seen is the set as the StatefulSet controller last saw it. It goes on acting on that until it looks again.
 	seen *appsv1.StatefulSet
 	// deleted means that a user has deleted the set, and disturbed that one has done anything at all.
 	deleted, disturbed, uninstalled bool
 	// wantsRetain means that a user has changed the retention.
 	wantsRetain bool
+}
+
+func newHistory(t *rapid.T, start world) *history {
+	h := &history{world: start, t: t}
+	now := func() time.Time { return h.now }
+	h.api = kube.NewMemory(now, func(err error) { t.Fatal(err) }, kube.Single(&h.live), kube.ByOrdinal(&h.pods), kube.ByName(&h.claims))
+	h.kube = kube.New(h.api, h.live.Namespace, now)
+	h.kube.MissesClaims = true
+	h.kube.Collects = func(object client.Object) {
+		h.require(h.deleted, object.GetName()+" goes only with a set that a user has deleted")
+	}
+	return h
 }
 
 func (h *history) require(holds bool, rule string) {
@@ -39,10 +53,6 @@ func (h *history) require(holds bool, rule string) {
 }
 
 func (h *history) running() bool { return h.live != nil && h.live.DeletionTimestamp == nil }
-
-func ownerOf(set *appsv1.StatefulSet) []metav1.OwnerReference {
-	return []metav1.OwnerReference{{Kind: "StatefulSet", Name: set.Name, UID: set.UID, Controller: new(true)}}
-}
 
 // pass is one of the operator's, which dies after some writes.
 func (h *history) pass(writes int) {
@@ -111,7 +121,7 @@ func (h *history) writesOf(next verb) []func() {
 func (h *history) orphan() {
 	h.require(h.live.UID == h.journal.Set.UID, "only the journalled set is deleted")
 	h.require(len(h.live.Labels) == len(h.journal.Set.Labels), "no edit is lost")
-	terminatingWith(metav1.FinalizerOrphanDependents)(&h.world)
+	h.api.Delete(h.live, client.PropagationPolicy(metav1.DeletePropagationOrphan))
 }
 
 func (h *history) create() {
@@ -124,66 +134,31 @@ func (h *history) create() {
 
 func (h *history) look() {
 	if h.running() {
-		h.live.Status.ObservedGeneration = h.live.Generation
+		h.kube.ObserveSet(h.live, "r1", true)
 		h.seen = h.live.DeepCopy()
 	}
 }
 
-// sync is the StatefulSet controller's. It sees to the claims of its pods, unless another set of its name owns them.
+// sync makes no pod, so that drained ones stay away. Its cache may still show them as the set's own.
 func (h *history) sync() {
+	h.kube.AdoptPods(h.seen)
 	for _, pod := range h.pods {
-		if len(pod.OwnerReferences) == 0 && h.running() && h.seen.UID == h.live.UID {
-			pod.OwnerReferences = ownerOf(h.live)
-		}
-	}
-	for ordinal := range h.pods {
-		claim := h.claims[fmt.Sprint("data-db-", ordinal)]
-		switch {
-		case claim == nil:
-		case !deletesClaims(h.seen):
-			claim.OwnerReferences = slices.DeleteFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == h.seen.UID })
-		case metav1.GetControllerOf(claim) == nil:
-			claim.OwnerReferences = append(claim.OwnerReferences, ownerOf(h.seen)...)
-		}
+		h.kube.OwnClaims(h.seen, pod)
 	}
 }
 
-// collect is the garbage collector's. It orphans the pods, and misses the claims, as it may one that was owned late.
 func (h *history) collect() {
-	if h.live != nil && !h.running() {
-		for _, pod := range h.pods {
-			if slices.Contains(h.live.Finalizers, metav1.FinalizerOrphanDependents) {
-				pod.OwnerReferences = nil
-			}
-		}
-		h.live = nil
-		h.checkPruning()
-		return
-	}
-	garbage := func(object metav1.Object) bool {
-		owners := object.GetOwnerReferences()
-		left := pick.Where(owners, func(owner metav1.OwnerReference) bool {
-			return isNamespace(owner) || (h.live != nil && owner.UID == h.live.UID)
-		})
-		object.SetOwnerReferences(left)
-		gone := len(owners) > 0 && len(left) == 0
-		h.require(!gone || h.deleted, object.GetName()+" goes only with a set that a user has deleted")
-		return gone
-	}
-	maps.DeleteFunc(h.pods, func(_ int, pod *corev1.Pod) bool { return garbage(pod) })
-	maps.DeleteFunc(h.claims, func(_ string, claim *corev1.PersistentVolumeClaim) bool { return garbage(claim) })
+	h.kube.CollectGarbage()
+	h.checkPruning()
 }
 
 // remove leaves out a successor whose creation the journal has yet to note: it would be created once more.
-func (h *history) remove(foreground bool) {
+func (h *history) remove(how metav1.DeletionPropagation) {
 	if !h.running() || (h.journal != nil && h.journal.Step == stepDeleted) {
 		return
 	}
-	if h.deleted = true; foreground {
-		terminatingWith(metav1.FinalizerDeleteDependents)(&h.world)
-	} else {
-		h.live = nil
-	}
+	h.deleted = true
+	h.api.Delete(h.live, client.PropagationPolicy(how))
 }
 
 func (h *history) disturbances() map[string]func() {
@@ -211,9 +186,9 @@ func (h *history) disturbances() map[string]func() {
 		},
 		"delete the policy":        func() { policyGone(&h.world) },
 		"drain the pods":           func() { podsGone(&h.world) },
-		"delete the set":           func() { h.remove(false) },
-		"delete it, in foreground": func() { h.remove(true) },
-		"uninstall":                func() { h.uninstalled, h.hasService = true, false; h.remove(false) },
+		"delete the set":           func() { h.remove(metav1.DeletePropagationBackground) },
+		"delete it, in foreground": func() { h.remove(metav1.DeletePropagationForeground) },
+		"uninstall":                func() { h.uninstalled, h.hasService = true, false; h.remove(metav1.DeletePropagationBackground) },
 	}
 }
 
@@ -243,7 +218,7 @@ func TestAnyHistoryKeepsClaimsAndPods(t *testing.T) {
 		}
 	}
 	rapid.Check(t, func(random *rapid.T) {
-		h := &history{world: journalled(t, tracked), t: random}
+		h := newHistory(random, journalled(t, tracked))
 		h.claims["data-db-2"] = h.claims["data-db-1"].DeepCopy()
 		h.claims["data-db-2"].Name = "data-db-2" // A scale-down has left it.
 		h.look()
