@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"reflect"
 	"slices"
 	"time"
 
@@ -15,24 +16,14 @@ import (
 // PodCollectorPeriod is how long a deleted pod that has no node may go unnoticed.
 const PodCollectorPeriod = 20 * time.Second
 
-// CollectGarbage deletes one generation of dependents. An owner of a kind that the store does not know is taken to exist.
+// CollectGarbage deletes one generation of dependents, and goes on with orphaning and foreground deletes.
 func (c *Cluster) CollectGarbage() {
 	objects, collector := c.everything(), c.store.AsCollector()
-	gone := func(ref metav1.OwnerReference) bool {
-		if i := slices.IndexFunc(objects, func(owner client.Object) bool { return owner.GetUID() == ref.UID }); i >= 0 {
-			return awaits(objects[i], metav1.FinalizerDeleteDependents)
-		}
-		for _, kind := range c.store.Kinds() {
-			if kind.Elem().Name() == ref.Kind {
-				return true
-			}
-		}
-		return false
-	}
+	gone := func(ref metav1.OwnerReference) bool { return c.isGone(ref, objects) }
 	for _, object := range objects {
-		switch owners := object.GetOwnerReferences(); {
-		case object.GetDeletionTimestamp() != nil || !slices.ContainsFunc(owners, gone):
-		case slices.ContainsFunc(owners, func(ref metav1.OwnerReference) bool { return !gone(ref) }):
+		switch {
+		case object.GetDeletionTimestamp() != nil || !slices.ContainsFunc(object.GetOwnerReferences(), gone):
+		case !c.isGarbage(object, objects):
 			collector.Update(object, disowning(gone))
 		default:
 			if c.Collects != nil {
@@ -54,6 +45,22 @@ func (c *Cluster) CollectGarbage() {
 			}
 		}
 	}
+}
+
+// IsGarbage reports whether an object has owners, and all of them are gone.
+func (c *Cluster) IsGarbage(object client.Object) bool { return c.isGarbage(object, c.everything()) }
+
+func (c *Cluster) isGarbage(object client.Object, among []client.Object) bool {
+	owners := object.GetOwnerReferences()
+	return len(owners) > 0 && !slices.ContainsFunc(owners, func(ref metav1.OwnerReference) bool { return !c.isGone(ref, among) })
+}
+
+// isGone takes an owner to exist if the store does not know its kind.
+func (c *Cluster) isGone(ref metav1.OwnerReference, among []client.Object) bool {
+	if i := slices.IndexFunc(among, func(owner client.Object) bool { return owner.GetUID() == ref.UID }); i >= 0 {
+		return awaits(among[i], metav1.FinalizerDeleteDependents)
+	}
+	return slices.ContainsFunc(c.store.Kinds(), func(kind reflect.Type) bool { return kind.Elem().Name() == ref.Kind })
 }
 
 // Orphan frees the dependents of an owner that awaits that, or lets it go if it has none. It reports whether it did the latter.

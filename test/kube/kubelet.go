@@ -109,7 +109,7 @@ func (c *Cluster) Report(pod *corev1.Pod, container Container) *corev1.Pod {
 		}
 	}
 	statuses := pod.Status.ContainerStatuses
-	if pod.Status.Phase == phase && saysReady(pod) == container.Ready && container.Crashing == (len(statuses) > 0 && statuses[0].State.Waiting != nil) {
+	if pod.Status.Phase == phase && SaysReady(pod) == container.Ready && container.Crashing == (len(statuses) > 0 && statuses[0].State.Waiting != nil) {
 		return pod
 	}
 	return EditStatus(c, pod, func(pod *corev1.Pod) {
@@ -124,7 +124,7 @@ func (c *Cluster) Report(pod *corev1.Pod, container Container) *corev1.Pod {
 		default:
 			status.State.Running = &corev1.ContainerStateRunning{StartedAt: c.time()}
 		}
-		if len(pod.Status.Conditions) == 0 || saysReady(pod) != container.Ready {
+		if len(pod.Status.Conditions) == 0 || SaysReady(pod) != container.Ready {
 			SetReady(pod, container.Ready, c.now())
 		}
 		if container.IP != "" {

@@ -43,9 +43,10 @@ func ControlledBy(set *appsv1.StatefulSet) []metav1.OwnerReference {
 }
 
 // Ready reports whether a pod exists, is Ready and is not being deleted.
-func Ready(pod *corev1.Pod) bool { return pod != nil && pod.DeletionTimestamp == nil && saysReady(pod) }
+func Ready(pod *corev1.Pod) bool { return pod != nil && pod.DeletionTimestamp == nil && SaysReady(pod) }
 
-func saysReady(pod *corev1.Pod) bool {
+// SaysReady goes by a pod's condition alone.
+func SaysReady(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})

@@ -25,30 +25,34 @@ func (c *Cluster) Resize(claim *corev1.PersistentVolumeClaim) {
 	c.ReportResize(claim, err)
 }
 
-// ReportResize records the driver's answer, and returns the claim as it is afterwards. Conditions linger until the size
-// changes, an old error among them.
+// BeginResize records that the driver has been called, and has yet to answer.
+func (c *Cluster) BeginResize(claim *corev1.PersistentVolumeClaim) { EditStatus(c, claim, c.noteCall) }
+
+// noteCall lets conditions linger until the size changes, an old error among them.
+func (c *Cluster) noteCall(claim *corev1.PersistentVolumeClaim) {
+	if Request(claim).Cmp(*claim.Status.AllocatedResources.Storage()) != 0 {
+		claim.Status.Conditions = nil
+	}
+	claim.Status.AllocatedResources = claim.Spec.Resources.Requests.DeepCopy()
+	setStage(claim, corev1.PersistentVolumeClaimControllerResizeInProgress)
+	c.putCondition(claim, corev1.PersistentVolumeClaimResizing, "")
+}
+
+// ReportResize records a call of the driver and its answer. It returns the claim as it is afterwards.
 func (c *Cluster) ReportResize(claim *corev1.PersistentVolumeClaim, answer error) *corev1.PersistentVolumeClaim {
-	stage, condition, message := corev1.PersistentVolumeClaimNodeResizePending, corev1.PersistentVolumeClaimFileSystemResizePending, ""
-	if answer != nil {
-		stage, condition, message = corev1.PersistentVolumeClaimControllerResizeInProgress, corev1.PersistentVolumeClaimControllerResizeError, answer.Error()
-	} else if volume := c.volume(claim.Spec.VolumeName); volume != nil && volume.Spec.Capacity.Storage().Cmp(*Request(claim)) < 0 {
+	if volume := c.volume(claim.Spec.VolumeName); answer == nil && volume != nil {
 		Edit(c, volume, func(volume *corev1.PersistentVolume) { volume.Spec.Capacity = claim.Spec.Resources.Requests.DeepCopy() })
 	}
-	if errors.Is(answer, ErrTooLarge) {
-		stage = corev1.PersistentVolumeClaimControllerResizeInfeasible
-	}
-	sameSize := Request(claim).Cmp(*claim.Status.AllocatedResources.Storage()) == 0
-	if sameSize && stageOf(claim) == stage && hasCondition(claim, condition, message) {
-		return claim
-	}
 	return EditStatus(c, claim, func(claim *corev1.PersistentVolumeClaim) {
-		if !sameSize {
-			claim.Status.Conditions = nil
+		if c.noteCall(claim); answer == nil {
+			setStage(claim, corev1.PersistentVolumeClaimNodeResizePending)
+			c.putCondition(claim, corev1.PersistentVolumeClaimFileSystemResizePending, "")
+			return
 		}
-		claim.Status.AllocatedResources = claim.Spec.Resources.Requests.DeepCopy()
-		setStage(claim, stage)
-		c.putCondition(claim, corev1.PersistentVolumeClaimResizing, "")
-		c.putCondition(claim, condition, message)
+		if errors.Is(answer, ErrTooLarge) {
+			setStage(claim, corev1.PersistentVolumeClaimControllerResizeInfeasible)
+		}
+		c.putCondition(claim, corev1.PersistentVolumeClaimControllerResizeError, answer.Error())
 	})
 }
 
@@ -60,22 +64,12 @@ func setStage(claim *corev1.PersistentVolumeClaim, stage corev1.ClaimResourceSta
 	claim.Status.AllocatedResourceStatuses = map[corev1.ResourceName]corev1.ClaimResourceStatus{corev1.ResourceStorage: stage}
 }
 
-// SetCondition makes a condition of a claim true.
+// SetCondition makes a condition of a claim true as of now.
 func (c *Cluster) SetCondition(claim *corev1.PersistentVolumeClaim, name corev1.PersistentVolumeClaimConditionType, message string) {
-	if !hasCondition(claim, name, message) {
-		EditStatus(c, claim, func(claim *corev1.PersistentVolumeClaim) { c.putCondition(claim, name, message) })
-	}
-}
-
-func hasCondition(claim *corev1.PersistentVolumeClaim, name corev1.PersistentVolumeClaimConditionType, message string) bool {
-	return slices.ContainsFunc(claim.Status.Conditions, func(has corev1.PersistentVolumeClaimCondition) bool {
-		return has.Type == name && has.Message == message
-	})
+	EditStatus(c, claim, func(claim *corev1.PersistentVolumeClaim) { c.putCondition(claim, name, message) })
 }
 
 func (c *Cluster) putCondition(claim *corev1.PersistentVolumeClaim, name corev1.PersistentVolumeClaimConditionType, message string) {
-	if !hasCondition(claim, name, message) {
-		others := slices.DeleteFunc(claim.Status.Conditions, func(old corev1.PersistentVolumeClaimCondition) bool { return old.Type == name })
-		claim.Status.Conditions = append(others, corev1.PersistentVolumeClaimCondition{Type: name, Status: corev1.ConditionTrue, Message: message, LastTransitionTime: c.time()})
-	}
+	others := slices.DeleteFunc(claim.Status.Conditions, func(old corev1.PersistentVolumeClaimCondition) bool { return old.Type == name })
+	claim.Status.Conditions = append(others, corev1.PersistentVolumeClaimCondition{Type: name, Status: corev1.ConditionTrue, Message: message, LastTransitionTime: c.time()})
 }

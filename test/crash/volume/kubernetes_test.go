@@ -129,5 +129,5 @@ func (s *site) finishMover(pod *corev1.Pod) kube.Container {
 	}
 	s.lastPasses[pod.UID], s.corrupts = kube.Exited(code, string(must.Get(json.Marshal(result)))), false
 	s.unseenSteps++
-	return kube.Container{Ready: pod.Status.ContainerStatuses[0].Ready}
+	return kube.Container{Ready: kube.SaysReady(pod)}
 }
