@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/kube"
 )
 
 // db is the name of the set, its Service and its policy, unless a test says otherwise.
@@ -108,13 +109,9 @@ func claimTemplate(name, size string) corev1.PersistentVolumeClaim {
 		Spec: corev1.PersistentVolumeClaimSpec{
 			AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
 			StorageClassName: new(listedClass),
-			Resources:        corev1.VolumeResourceRequirements{Requests: storage(size)},
+			Resources:        corev1.VolumeResourceRequirements{Requests: kube.Sized(size)},
 		},
 	}
-}
-
-func storage(size string) corev1.ResourceList {
-	return corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(size)}
 }
 
 // data is the template that every set starts with.
@@ -122,16 +119,12 @@ func data(set *appsv1.StatefulSet) *corev1.PersistentVolumeClaim {
 	return &set.Spec.VolumeClaimTemplates[0]
 }
 
-func requestOf(claim *corev1.PersistentVolumeClaim) *resource.Quantity {
-	return claim.Spec.Resources.Requests.Storage()
-}
-
 func asksFor(claim *corev1.PersistentVolumeClaim, size string) bool {
-	return requestOf(claim).Equal(resource.MustParse(size))
+	return kube.Request(claim).Equal(resource.MustParse(size))
 }
 
 func resize(size string) func(*appsv1.StatefulSet) {
-	return func(set *appsv1.StatefulSet) { data(set).Spec.Resources.Requests = storage(size) }
+	return func(set *appsv1.StatefulSet) { data(set).Spec.Resources.Requests = kube.Sized(size) }
 }
 
 func reclass(name string) func(*appsv1.StatefulSet) {

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -71,7 +72,7 @@ func TestNewClaimGetsWhatIsDeclared(t *testing.T) {
 			}
 			claim := s.makeClaim(cmp.Or(c.user, statefulSetController), set, *data(set), 0)
 			if class := ptr.Deref(claim.Spec.StorageClassName, ""); !asksFor(claim, c.size) || class != c.class {
-				t.Errorf("The claim has %s of class %q, want %s of %q.", requestOf(claim), class, c.size, c.class)
+				t.Errorf("The claim has %s of class %q, want %s of %q.", kube.Request(claim), class, c.size, c.class)
 			}
 		})
 	}

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -52,7 +53,7 @@ func TestForgedStatusReachesNoVolumeOfAnotherNamespace(t *testing.T) {
 			victim := &corev1.PersistentVolume{
 				ObjectMeta: metav1.ObjectMeta{Name: s.namespace},
 				Spec: corev1.PersistentVolumeSpec{
-					Capacity: storage("1Gi"), AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+					Capacity: kube.Sized("1Gi"), AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
 					PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: "driver.test", VolumeHandle: "1"}},
 					ClaimRef:               &corev1.ObjectReference{Namespace: "another", Name: "data-db-0", UID: "theirs"},
 				},

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -30,7 +31,7 @@ func newTeamScene(t *testing.T) scene {
 	must.Succeed(s, admin.Create(t.Context(), &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: s.namespace},
 		Spec: corev1.PersistentVolumeSpec{
-			Capacity: storage("1Gi"), AccessModes: claim.Spec.AccessModes,
+			Capacity: kube.Sized("1Gi"), AccessModes: claim.Spec.AccessModes,
 			ClaimRef:               &corev1.ObjectReference{Namespace: s.namespace, Name: claim.Name, UID: claim.UID},
 			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: "driver.test", VolumeHandle: "1"}},
 		},

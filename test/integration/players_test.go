@@ -1,7 +1,7 @@
 package integration
 
 import (
-	"fmt"
+	"errors"
 	"slices"
 	"time"
 
@@ -10,12 +10,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
-// This file plays the StatefulSet controller, the kubelet, the resizer and the garbage collector.
+// This file has Kubernetes take the steps that a test asks for, and no others. There are no PersistentVolumes.
 
 const revision = "first"
+
+func (s scene) kube() *kube.Cluster {
+	check := func(err error) { s.Helper(); must.Succeed(s, err) }
+	store := kube.Server{Reader: kube.Live(s.Context(), admin, s.namespace, check), Context: s.Context(), Client: admin, Collector: garbageCollector, Check: check}
+	cluster := kube.New(store, s.namespace, time.Now)
+	cluster.MissesClaims = true
+	return cluster
+}
 
 // run applies a set, and gives it bound claims and Ready pods.
 func (s scene) run(b *setBuilder) {
@@ -30,99 +39,48 @@ func (s scene) run(b *setBuilder) {
 	s.acknowledge(set)
 }
 
-func controlledBy(set *appsv1.StatefulSet) []metav1.OwnerReference {
-	return []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))}
-}
-
 func (s scene) makeClaim(user client.Client, set *appsv1.StatefulSet, template corev1.PersistentVolumeClaim, ordinal int) *corev1.PersistentVolumeClaim {
 	s.Helper()
-	claim := template.DeepCopy()
-	claim.Namespace, claim.Name = s.namespace, fmt.Sprintf("%s-%s-%d", template.Name, set.Name, ordinal)
+	claim := kube.NewClaim(set, &template, ordinal)
 	if set.Spec.PersistentVolumeClaimRetentionPolicy.WhenDeleted == appsv1.DeletePersistentVolumeClaimRetentionPolicyType {
-		claim.OwnerReferences = controlledBy(set)
+		claim.OwnerReferences = kube.ControlledBy(set)
 	}
 	must.Succeed(s, user.Create(s.Context(), claim))
 	return claim
 }
 
 func (s scene) bind(claim *corev1.PersistentVolumeClaim) {
-	s.Helper()
-	editStatus(s, claim, func(claim *corev1.PersistentVolumeClaim) {
-		claim.Status.Phase, claim.Status.Capacity = corev1.ClaimBound, claim.Spec.Resources.Requests
-	})
+	*claim = *s.kube().ReportBound(claim, claim.Spec.Resources.Requests)
 }
 
 func (s scene) startPod(set *appsv1.StatefulSet, ordinal int) {
 	s.Helper()
-	template := set.Spec.Template.DeepCopy()
-	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-	pod.Name, pod.OwnerReferences, pod.Spec.NodeName = fmt.Sprintf("%s-%d", set.Name, ordinal), controlledBy(set), "node"
-	pod.Labels[appsv1.StatefulSetPodNameLabel], pod.Labels[appsv1.StatefulSetRevisionLabel] = pod.Name, revision
-	for _, volume := range set.Spec.VolumeClaimTemplates {
-		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: volume.Name, VolumeSource: corev1.VolumeSource{
-			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: volume.Name + "-" + pod.Name},
-		}})
-	}
+	pod := kube.NewPod(set, ordinal, revision)
+	pod.Spec.NodeName = kube.Node
 	s.create(pod)
-	s.reportReadiness(pod, corev1.ConditionTrue, time.Now())
+	s.kube().Report(pod, kube.Container{Ready: true})
 }
 
 func (s scene) reportReadiness(pod *corev1.Pod, ready corev1.ConditionStatus, since time.Time) {
-	s.Helper()
-	editStatus(s, pod, func(pod *corev1.Pod) {
-		pod.Status.Phase = corev1.PodRunning
-		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: ready, LastTransitionTime: metav1.NewTime(since)}}
-	})
+	kube.EditStatus(s.kube(), pod, func(pod *corev1.Pod) { kube.SetReady(pod, ready == corev1.ConditionTrue, since) })
 }
 
 // stopPod is the kubelet's answer to an eviction.
-func (s scene) stopPod(pod *corev1.Pod) {
-	s.Helper()
-	editStatus(s, pod, func(pod *corev1.Pod) { pod.Status.Phase, pod.Status.Conditions = corev1.PodSucceeded, nil })
-	must.Succeed(s, admin.Delete(s.Context(), pod, client.GracePeriodSeconds(0)))
-}
+func (s scene) stopPod(pod *corev1.Pod) { s.kube().SyncPod(s.kube().Report(pod, kube.Exited(0, ""))) }
 
 // acknowledge reports the set's spec as seen and rolled out.
-func (s scene) acknowledge(set *appsv1.StatefulSet) {
-	s.Helper()
-	if set.Status.ObservedGeneration == set.Generation {
-		return
-	}
-	editStatus(s, set, func(set *appsv1.StatefulSet) {
-		set.Status = appsv1.StatefulSetStatus{
-			ObservedGeneration: set.Generation, Replicas: *set.Spec.Replicas, CurrentRevision: revision, UpdateRevision: revision,
-		}
-	})
-}
+func (s scene) acknowledge(set *appsv1.StatefulSet) { s.kube().ObserveSet(set, revision, true) }
 
 // growDisk is the resizer's half of a growth.
-func (s scene) growDisk(name string) {
-	s.Helper()
-	editStatus(s, s.claim(name), func(claim *corev1.PersistentVolumeClaim) {
-		claim.Status.AllocatedResources = claim.Spec.Resources.Requests
-		claim.Status.Conditions = []corev1.PersistentVolumeClaimCondition{
-			{Type: corev1.PersistentVolumeClaimFileSystemResizePending, Status: corev1.ConditionTrue},
-		}
-	})
-}
+func (s scene) growDisk(name string) { s.kube().ReportResize(s.claim(name), nil) }
 
-// failGrowth is the resizer's report of a driver's error.
 func (s scene) failGrowth(name string) {
-	s.Helper()
-	editStatus(s, s.claim(name), func(claim *corev1.PersistentVolumeClaim) {
-		claim.Status.AllocatedResources = claim.Spec.Resources.Requests
-		claim.Status.Conditions = []corev1.PersistentVolumeClaimCondition{
-			{Type: corev1.PersistentVolumeClaimControllerResizeError, Status: corev1.ConditionTrue, Message: "the pool is full"},
-		}
-	})
+	s.kube().ReportResize(s.claim(name), errors.New("the pool is full"))
 }
 
-// growFilesystem is the kubelet's half of a growth.
+// growFilesystem is the kubelet's half of a growth, after the resizer's if that is still to come.
 func (s scene) growFilesystem(claim *corev1.PersistentVolumeClaim) {
-	s.Helper()
-	editStatus(s, claim, func(claim *corev1.PersistentVolumeClaim) {
-		claim.Status.Capacity, claim.Status.Conditions = claim.Spec.Resources.Requests, nil
-	})
+	s.kube().GrowFilesystem(s.kube().ReportResize(claim, nil))
 }
 
 // growUntilReady gives every claim what it asks for, until the policy is Ready with this size for volume data.
@@ -130,7 +88,7 @@ func (s scene) growUntilReady(size string) {
 	s.Helper()
 	must.Await(s, "the claims to grow to "+size, func() (bool, any) {
 		for _, claim := range s.claims() {
-			if !requestOf(&claim).Equal(*claim.Status.Capacity.Storage()) {
+			if !kube.Request(&claim).Equal(*claim.Status.Capacity.Storage()) {
 				s.growFilesystem(&claim)
 			}
 		}
@@ -140,11 +98,7 @@ func (s scene) growUntilReady(size string) {
 
 // orphanPods is the garbage collector's answer to an orphaning delete.
 func (s scene) orphanPods() {
-	s.Helper()
-	for _, pod := range s.pods() {
-		must.Succeed(s, edit(s, garbageCollector, &pod, func(pod *corev1.Pod) { pod.OwnerReferences = nil }))
-	}
-	must.Succeed(s, edit(s, garbageCollector, s.set(), dropOrphanFinalizer))
+	must.Become(s, "the set to lose its dependents", func() bool { return s.kube().Orphan(s.set()) })
 }
 
 func dropOrphanFinalizer(set *appsv1.StatefulSet) {
@@ -153,9 +107,6 @@ func dropOrphanFinalizer(set *appsv1.StatefulSet) {
 
 // adoptPods is the StatefulSet controller's answer to a new set that finds its pods running.
 func (s scene) adoptPods(set *appsv1.StatefulSet) {
-	s.Helper()
-	for _, pod := range s.pods() {
-		must.Succeed(s, edit(s, admin, &pod, func(pod *corev1.Pod) { pod.OwnerReferences = controlledBy(set) }))
-	}
+	s.kube().AdoptPods(set)
 	s.acknowledge(set)
 }

@@ -10,6 +10,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -65,7 +66,7 @@ func TestPluginReleaseTrustsNoStatus(t *testing.T) {
 	victim := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: s.namespace},
 		Spec: corev1.PersistentVolumeSpec{
-			Capacity: storage("1Gi"), AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			Capacity: kube.Sized("1Gi"), AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
 			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: "driver.test", VolumeHandle: "1"}},
 			ClaimRef:               &corev1.ObjectReference{Namespace: "another", Name: "gone-db-0", UID: "theirs"},
 		},
@@ -75,7 +76,7 @@ func TestPluginReleaseTrustsNoStatus(t *testing.T) {
 	s.run(statefulSet())
 	change := &v1alpha1.VolumeChange{ObjectMeta: metav1.ObjectMeta{Name: "db-0-1"}, Spec: v1alpha1.VolumeChangeSpec{
 		StatefulSet: db, Pod: "db-0", Operation: v1alpha1.OperationMove, Expansion: v1alpha1.ExpansionOffline,
-		Moves: []v1alpha1.ClaimMove{{Volume: "gone", Size: *requestOf(s.claim("data-db-0"))}},
+		Moves: []v1alpha1.ClaimMove{{Volume: "gone", Size: *kube.Request(s.claim("data-db-0"))}},
 	}}
 	s.create(change)
 	editStatus(s, change, func(change *v1alpha1.VolumeChange) {

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -31,7 +32,7 @@ func TestGrowthTakesAtMostTwelveWritesForEachClaim(t *testing.T) {
 	must.Await(s, "the disks and then the filesystems to grow", func() (bool, any) {
 		for _, claim := range s.claims() {
 			switch {
-			case requestOf(&claim).Equal(*claim.Status.Capacity.Storage()):
+			case kube.Request(&claim).Equal(*claim.Status.Capacity.Storage()):
 			case len(claim.Status.Conditions) == 0:
 				s.growDisk(claim.Name)
 			case get[corev1.Pod](s, claim.Name[len("data-"):]).Annotations[v1alpha1.NudgeAnnotation] != "":

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -63,7 +64,7 @@ func TestSelectedClaimGrowsAndNoOther(t *testing.T) {
 	s.awaitReady("2Gi")
 	s.awaitEvent("VolumePolicy", "Growing")
 	if !asksFor(s.claim("other"), "1Gi") || len(s.changes()) > 0 {
-		t.Errorf("The other claim asks for %s, and there are %d changes.", requestOf(s.claim("other")), len(s.changes()))
+		t.Errorf("The other claim asks for %s, and there are %d changes.", kube.Request(s.claim("other")), len(s.changes()))
 	}
 }
 
@@ -103,12 +104,12 @@ func TestSelectedClaimThatAdmissionRefusesStalls(t *testing.T) {
 	s.addClaim("uploads", web)
 	quota := &corev1.ResourceQuota{
 		ObjectMeta: metav1.ObjectMeta{Name: "disks"},
-		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourceRequestsStorage: *requestOf(s.claim("uploads"))}},
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourceRequestsStorage: *kube.Request(s.claim("uploads"))}},
 	}
 	s.create(quota)
 	editStatus(s, quota, func(q *corev1.ResourceQuota) { q.Status.Hard, q.Status.Used = q.Spec.Hard, q.Spec.Hard })
 	must.Await(s, "the quota to be in force", func() (bool, any) {
-		err := edit(s, admin, s.claim("uploads"), func(claim *corev1.PersistentVolumeClaim) { claim.Spec.Resources.Requests = storage("2Gi") }, client.DryRunAll)
+		err := edit(s, admin, s.claim("uploads"), func(claim *corev1.PersistentVolumeClaim) { claim.Spec.Resources.Requests = kube.Sized("2Gi") }, client.DryRunAll)
 		return err != nil, err
 	})
 

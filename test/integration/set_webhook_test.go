@@ -15,6 +15,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/template/pending"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -24,14 +25,14 @@ func (s scene) wantWish(set *appsv1.StatefulSet, size string) {
 	templates, isPending, err := pending.Templates(set)
 	must.Succeed(s, err)
 	if !isPending || !asksFor(&templates[0], size) {
-		s.Errorf("Want a wish for %s. The set stores %s and has the annotations %v.", size, requestOf(data(set)), set.Annotations)
+		s.Errorf("Want a wish for %s. The set stores %s and has the annotations %v.", size, kube.Request(data(set)), set.Annotations)
 	}
 }
 
 func (s scene) wantNoWish(set *appsv1.StatefulSet, stored string) {
 	s.Helper()
-	if text, ok := set.Annotations[v1alpha1.WishAnnotation]; ok || requestOf(data(set)).String() != stored {
-		s.Errorf("Want %s and no wish. The set stores %s and has the wish %q.", stored, requestOf(data(set)), text)
+	if text, ok := set.Annotations[v1alpha1.WishAnnotation]; ok || kube.Request(data(set)).String() != stored {
+		s.Errorf("Want %s and no wish. The set stores %s and has the wish %q.", stored, kube.Request(data(set)), text)
 	}
 }
 
@@ -48,14 +49,14 @@ func TestEditOfASizeIsRecordedAsAWish(t *testing.T) {
 			s.mustApply(statefulSet().Size("2Gi").With(upgradeImage))
 			after := s.set()
 			s.wantWish(after, "2Gi")
-			if stored := requestOf(data(after)); !asksFor(data(after), size) || stored.String() == requestOf(data(before)).String() {
+			if stored := kube.Request(data(after)); !asksFor(data(after), size) || stored.String() == kube.Request(data(before)).String() {
 				t.Errorf("The set stores %s, want %s in another spelling.", stored, size)
 			}
 			if image := after.Spec.Template.Spec.Containers[0].Image; image != "server:2" {
 				t.Errorf("The rest of the update was lost: the image is %s.", image)
 			}
 
-			s.wantNoWish(s.mustApply(statefulSet().Size(size)), requestOf(data(before)).String())
+			s.wantNoWish(s.mustApply(statefulSet().Size(size)), kube.Request(data(before)).String())
 		})
 	}
 }
@@ -73,9 +74,9 @@ func TestDryRunShowsWhatWouldBeStored(t *testing.T) {
 	stored := s.mustApply(edited)
 	after := s.mustApply(edited, client.DryRunAll)
 	for _, dry := range []*appsv1.StatefulSet{before, after} {
-		if !equality.Semantic.DeepEqual(dry.Annotations, stored.Annotations) || requestOf(data(dry)).String() != requestOf(data(stored)).String() {
+		if !equality.Semantic.DeepEqual(dry.Annotations, stored.Annotations) || kube.Request(data(dry)).String() != kube.Request(data(stored)).String() {
 			t.Errorf("A dry run gives %s with %v, and the apply %s with %v.",
-				requestOf(data(dry)), dry.Annotations, requestOf(data(stored)), stored.Annotations)
+				kube.Request(data(dry)), dry.Annotations, kube.Request(data(stored)), stored.Annotations)
 		}
 	}
 }

@@ -30,6 +30,7 @@ import (
 	vault "stowage.dev/stowage/internal/vault/contract"
 	"stowage.dev/stowage/internal/volume/usage"
 	"stowage.dev/stowage/internal/workload/agentapi"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -136,7 +137,7 @@ func (s tenancy) addPodAt(name, ip string) {
 	must.Await(s, "StatefulSet "+name, func() (bool, any) { return find[appsv1.StatefulSet](s.scene, name) != nil, nil })
 	set := get[appsv1.StatefulSet](s.scene, name)
 	pod := &corev1.Pod{ObjectMeta: set.Spec.Template.ObjectMeta, Spec: ephemeral().Build().Spec.Template.Spec}
-	pod.Name, pod.OwnerReferences = name+"-0", controlledBy(set)
+	pod.Name, pod.OwnerReferences = name+"-0", kube.ControlledBy(set)
 	pod.OwnerReferences[0].BlockOwnerDeletion = nil
 	s.add(pod)
 	editStatus(s.scene, pod, func(pod *corev1.Pod) { pod.Status.Phase, pod.Status.PodIP = corev1.PodRunning, ip })

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -28,7 +29,7 @@ func (s tenancy) addStampedVolume(change *v1alpha1.VolumeChange, claim corev1.Ob
 	volume := &corev1.PersistentVolume{
 		ObjectMeta: metav1.ObjectMeta{Name: claim.Namespace, Annotations: map[string]string{v1alpha1.StampAnnotation: string(change.UID)}},
 		Spec: corev1.PersistentVolumeSpec{
-			Capacity: storage("1Gi"), AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, ClaimRef: &claim,
+			Capacity: kube.Sized("1Gi"), AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, ClaimRef: &claim,
 			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: "driver.test", VolumeHandle: "1"}},
 		},
 	}
@@ -173,7 +174,7 @@ func TestTenantsMetadataLeadsNowhere(t *testing.T) {
 			forge(s.policy())
 			forge(s.claim("data-db-0"))
 			// The capacity shows that the manager has seen the claim as it is now.
-			editStatus(s.scene, s.claim("data-db-0"), func(claim *corev1.PersistentVolumeClaim) { claim.Status.Capacity = storage("2Gi") })
+			editStatus(s.scene, s.claim("data-db-0"), func(claim *corev1.PersistentVolumeClaim) { claim.Status.Capacity = kube.Sized("2Gi") })
 			must.Await(s, "the claim's row", func() (bool, any) {
 				rows := s.policy().Status.Claims
 				return len(rows) == 1 && rows[0].Capacity.String() == "2Gi", rows

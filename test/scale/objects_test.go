@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -87,7 +87,8 @@ func (m *maker) addUnrelated(ctx context.Context, i int) error {
 	pod := &corev1.Pod{ObjectMeta: *m.model.Spec.Template.ObjectMeta.DeepCopy(), Spec: *m.model.Spec.Template.Spec.DeepCopy()}
 	pod.Namespace, pod.Name, pod.Labels["pod-template-hash"] = namespaceOf(i), fmt.Sprintf("web-%s-%d", revision, i), revision
 	pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "web-" + revision, UID: uuid.NewUUID(), Controller: new(true)}}
-	if err := m.runPod(ctx, pod, i%nodesFor(*sets), corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}); err != nil {
+	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: volume, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+	if err := m.runPod(ctx, pod, i%nodesFor(*sets)); err != nil {
 		return err
 	}
 	content := make([]byte, 4096)
@@ -108,30 +109,21 @@ func (m *maker) addSet(ctx context.Context, name metav1.ObjectMeta, i int, simul
 		return err
 	}
 	for ordinal := range replicas {
-		pod := &corev1.Pod{ObjectMeta: *set.Spec.Template.ObjectMeta.DeepCopy(), Spec: *set.Spec.Template.Spec.DeepCopy()}
-		pod.Namespace, pod.Name, pod.OwnerReferences = set.Namespace, podName(set.Name, ordinal), controlledBy(set)
-		pod.Labels[appsv1.StatefulSetPodNameLabel], pod.Labels[appsv1.StatefulSetRevisionLabel] = pod.Name, revision
-		pod.Labels[appsv1.PodIndexLabel] = strconv.Itoa(ordinal)
-		claim, node := plan.ClaimName(volume, pod.Name), nodeOf(i, ordinal)
-		if err := m.bindClaim(ctx, set, claim, node); err != nil {
+		pod := kube.NewPod(set, ordinal, revision)
+		claim, node := kube.NewClaim(set, &set.Spec.VolumeClaimTemplates[0], ordinal), nodeOf(i, ordinal)
+		if err := m.bindClaim(ctx, claim, node); err != nil {
 			return err
 		}
-		if err := m.runPod(ctx, pod, node, corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}); err != nil {
+		if err := m.runPod(ctx, pod, node); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func controlledBy(set *appsv1.StatefulSet) []metav1.OwnerReference {
-	return []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))}
-}
-
 // bindClaim makes no PersistentVolume, which the manager reads only for a move.
-func (m *maker) bindClaim(ctx context.Context, set *appsv1.StatefulSet, name string, node int) error {
-	set = set.DeepCopy()
-	claim := &set.Spec.VolumeClaimTemplates[0]
-	claim.Namespace, claim.Name, claim.Labels, claim.Spec.VolumeName = set.Namespace, name, set.Spec.Selector.MatchLabels, "pvc-"+string(uuid.NewUUID())
+func (m *maker) bindClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim, node int) error {
+	claim.Spec.VolumeName = "pvc-" + string(uuid.NewUUID())
 	claim.Annotations = map[string]string{
 		"pv.kubernetes.io/bind-completed": "yes", "pv.kubernetes.io/bound-by-controller": "yes", "volume.kubernetes.io/selected-node": nodeName(node),
 		"volume.kubernetes.io/storage-provisioner": driver, "volume.beta.kubernetes.io/storage-provisioner": driver,
@@ -151,8 +143,8 @@ func (m *maker) bindClaim(ctx context.Context, set *appsv1.StatefulSet, name str
 	})
 }
 
-func (m *maker) runPod(ctx context.Context, pod *corev1.Pod, node int, data corev1.VolumeSource) error {
-	pod.Spec.NodeName, pod.Spec.Volumes = nodeName(node), append(pod.Spec.Volumes, corev1.Volume{Name: volume, VolumeSource: data})
+func (m *maker) runPod(ctx context.Context, pod *corev1.Pod, node int) error {
+	pod.Spec.NodeName = nodeName(node)
 	if err := m.Create(ctx, pod); err != nil {
 		return err
 	}

@@ -24,6 +24,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -121,7 +122,7 @@ func (s *simulator) control(ctx context.Context, set *appsv1.StatefulSet) error 
 	if set.Status.ObservedGeneration == set.Generation {
 		return nil
 	}
-	if err := s.ownPods(ctx, set, controlledBy(set)); err != nil {
+	if err := s.ownPods(ctx, set, kube.ControlledBy(set)); err != nil {
 		return err
 	}
 	set.Status = appsv1.StatefulSetStatus{

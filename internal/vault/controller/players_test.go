@@ -18,10 +18,7 @@ import (
 	"sync"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/kit/certificate"
@@ -30,6 +27,7 @@ import (
 	"stowage.dev/stowage/internal/vault/contract"
 	"stowage.dev/stowage/internal/vault/manifest"
 	"stowage.dev/stowage/internal/workload"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -129,63 +127,41 @@ type pod struct {
 	runs  int
 }
 
-func (s *site) playKubernetes() {
-	set := find[appsv1.StatefulSet](s, name)
-	if set == nil {
-		return
-	}
-	set.Status.ObservedGeneration = set.Generation
-	must.Succeed(s, s.Status().Update(s.Context(), set))
-	healthy := int32(0)
-	for ordinal := range max(int(*set.Spec.Replicas), len(s.pods)) {
-		if s.playPod(set, manifest.NodeName(name, ordinal), ordinal < int(*set.Spec.Replicas)) {
-			healthy++
-		}
-	}
-	budget := find[policyv1.PodDisruptionBudget](s, name)
-	budget.Status = policyv1.PodDisruptionBudgetStatus{ObservedGeneration: budget.Generation, DisruptionsAllowed: max(healthy-budget.Spec.MinAvailable.IntVal, 0)}
-	must.Succeed(s, s.Status().Update(s.Context(), budget))
+func (s *site) startKubernetes() {
+	check := func(err error) { must.Succeed(s, err) }
+	s.kube = kube.New(kube.Server{Reader: kube.Live(s.Context(), admin, s.namespace, check), Context: s.Context(), Client: admin, Check: check}, s.namespace, time.Now)
+	s.kube.Run = s.runContainer
 }
 
-// playPod reports whether the pod is Ready. It has no node, so the API server deletes it at once.
-func (s *site) playPod(set *appsv1.StatefulSet, name string, wanted bool) bool {
-	object := find[corev1.Pod](s, name)
-	if object != nil && !wanted {
-		must.Succeed(s, s.Delete(s.Context(), object))
-		object = nil
+func (s *site) playKubernetes() {
+	s.kube.SyncSets()
+	s.kube.Schedule()
+	s.kube.SyncPods()
+	s.kube.SyncBudgets()
+}
+
+func (s *site) runContainer(object *corev1.Pod) kube.Container {
+	p := s.pods[object.Name]
+	if object.DeletionTimestamp != nil {
+		p.stop()
+		delete(s.pods, object.Name)
+		s.stopped = append(s.stopped, object.Name)
+		return kube.Exited(0, "")
 	}
-	if old := s.pods[name]; object == nil && old != nil {
-		old.stop()
-		delete(s.pods, name)
-		s.stopped = append(s.stopped, name)
-	}
-	if !wanted {
-		return false
-	}
-	if object == nil {
-		object = &corev1.Pod{ObjectMeta: *set.Spec.Template.ObjectMeta.DeepCopy(), Spec: *set.Spec.Template.Spec.DeepCopy()}
-		object.Name, object.OwnerReferences = name, []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))}
-		must.Succeed(s, s.Create(s.Context(), object))
+	if object.Status.Phase == corev1.PodPending {
 		ip := loopback()
-		s.pods[name] = &pod{Options: agent.Options{
+		p = &pod{Options: agent.Options{
 			Program: program("vault"), SharedDir: s.folder(), RunDir: s.folder(), Pod: string(object.UID), IP: ip, Bind: ip, ActiveHost: ip,
 			Etcd: s.etcd.ip + ":2379", TLS: slices.Contains(object.Spec.Containers[0].Args, "--tls=true"), Output: &s.said,
 		}}
+		s.pods[object.Name] = p
 	}
-	p := s.pods[name]
 	mounted := filepath.Join(p.SharedDir, contract.SharedFile)
-	must.Succeed(s, os.WriteFile(mounted+".new", find[corev1.Secret](s, set.Spec.ServiceName).Data[contract.SharedFile], 0o600))
+	must.Succeed(s, os.WriteFile(mounted+".new", find[corev1.Secret](s, object.Spec.Subdomain).Data[contract.SharedFile], 0o600))
 	must.Succeed(s, os.Rename(mounted+".new", mounted))
 	p.keepRunning()
-
 	_, err := p.callWithin(time.Second, "", http.MethodGet, "sys/health?standbyok=true", "")
-	ready := map[bool]corev1.ConditionStatus{true: corev1.ConditionTrue, false: corev1.ConditionFalse}[err == nil]
-	object.Status = corev1.PodStatus{
-		Phase: corev1.PodRunning, PodIP: p.IP, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: ready, LastTransitionTime: metav1.Now()}},
-		ContainerStatuses: []corev1.ContainerStatus{{Name: workload.ServerContainer, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}},
-	}
-	must.Succeed(s, s.Status().Update(s.Context(), object))
-	return err == nil
+	return kube.Container{Ready: err == nil, IP: p.IP}
 }
 
 func (p *pod) keepRunning() {

@@ -21,6 +21,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/workload"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -34,6 +35,7 @@ type site struct {
 	// root has the pods' folders.
 	root string
 	etcd *etcdServer
+	kube *kube.Cluster
 	pods map[string]*pod
 	// stopped are the pods that have been deleted, in order.
 	stopped []string
@@ -56,6 +58,7 @@ func addSite(t *testing.T, spec v1alpha1.VaultServiceSpec) *site {
 	s := &site{T: t, pods: map[string]*pod{}, agentImage: "stowage:1"}
 	must.Succeed(s, admin.Create(t.Context(), namespace))
 	s.namespace, s.Client = namespace.Name, client.NewNamespacedClient(admin, namespace.Name)
+	s.startKubernetes()
 	s.etcd = s.newEtcd()
 	s.root = s.folder()
 	t.Cleanup(func() {

@@ -10,11 +10,11 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/template/pending"
+	"stowage.dev/stowage/test/kube"
 )
 
 // TestMain makes the property tests repeatable. RAPID_SEED or -rapid.seed picks other cases.
@@ -44,7 +44,7 @@ func volume(name, size string, options ...option) template {
 		Spec:       corev1.PersistentVolumeClaimSpec{AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}},
 	}
 	if size != "" {
-		t.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(size)}
+		t.Spec.Resources.Requests = kube.Sized(size)
 	}
 	for _, apply := range options {
 		apply(&t)
@@ -58,7 +58,7 @@ func class(name string) option { return func(t *template) { t.Spec.StorageClassN
 
 func limit(size string) option {
 	return func(t *template) {
-		t.Spec.Resources.Limits = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(size)}
+		t.Spec.Resources.Limits = kube.Sized(size)
 	}
 }
 

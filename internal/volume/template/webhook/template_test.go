@@ -12,13 +12,14 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/template/pending"
+	"stowage.dev/stowage/test/kube"
 )
 
 // claimOf names its class in the field, in the old annotation, in both or in neither.
 func claimOf(size, field, annotation string) corev1.PersistentVolumeClaim {
 	claim := corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "data"}}
 	if size != "" {
-		claim.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(size)}
+		claim.Spec.Resources.Requests = kube.Sized(size)
 	}
 	if field != "" {
 		claim.Spec.StorageClassName = &field
