@@ -7,12 +7,11 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"stowage.dev/stowage/internal/etcd/contract"
+	"stowage.dev/stowage/internal/kit/release"
 	"sync"
 	"syscall"
 	"time"
-
-	"stowage.dev/stowage/internal/etcd/contract"
-	"stowage.dev/stowage/internal/kit/release"
 )
 
 // Options describe one member.
@@ -34,9 +33,9 @@ type Options struct {
 const (
 	tick = 100 * time.Millisecond
 	// An etcd that ends this often, each time before it has run for steadyAfter, keeps failing.
-	failuresToTell = 3
-	steadyAfter    = 10 * time.Second
-	longestBackOff = 5 * time.Second
+	failuresToReport = 3
+	steadyAfter      = 10 * time.Second
+	longestBackOff   = 5 * time.Second
 )
 
 type agent struct {
@@ -92,7 +91,7 @@ func (a *agent) supervise(ctx context.Context) {
 	defer a.mutex.Unlock()
 	now := time.Now()
 	if a.process != nil && a.process.HasEnded() {
-		a.reap(now)
+		a.noteEnd(now)
 	}
 	if now.Before(a.startAt) {
 		return
@@ -116,7 +115,7 @@ func (a *agent) supervise(ctx context.Context) {
 	}
 }
 
-func (a *agent) reap(now time.Time) {
+func (a *agent) noteEnd(now time.Time) {
 	ended := a.process
 	a.process, a.restartAt = nil, time.Time{}
 	if ended.restarting {
@@ -124,7 +123,7 @@ func (a *agent) reap(now time.Time) {
 	}
 	a.fail(ended.cause(), now)
 	if ended.onEmpty {
-		if err := a.volume.tidy(); err != nil {
+		if err := a.volume.removeFailedStart(); err != nil {
 			a.log.Error("Cannot remove what a failed start has left", "error", err)
 		}
 	}
@@ -138,13 +137,13 @@ func (a *agent) fail(cause string, now time.Time) {
 
 // start takes an order for an empty volume, and none for one that has data.
 func (a *agent) start(order contract.Order) error {
-	fixed, err := a.startup()
+	settings, err := a.readStartSettings()
 	if err != nil {
 		return err
 	}
-	a.log.Info("Starting etcd", "order", order.Action, "quota", fixed.quota, "recovering", a.volume.Recovering)
-	if a.process, err = start(a.Program, a.flags(order, fixed)); err == nil {
-		a.process.startup, a.process.onEmpty = fixed, !a.volume.Filled
+	a.log.Info("Starting etcd", "order", order.Action, "quota", settings.quota, "recovering", a.volume.Recovering)
+	if a.process, err = start(a.Program, a.flags(order, settings)); err == nil {
+		a.process.settings, a.process.onEmpty = settings, !a.volume.Filled
 	}
 	return err
 }
@@ -167,14 +166,14 @@ func (a *agent) state() (contract.State, error) {
 	if err := a.volume.refresh(); err != nil {
 		return contract.State{}, err
 	}
-	fixed, err := a.startup()
+	settings, err := a.readStartSettings()
 	state := contract.State{
 		Namespace: a.Namespace, Member: a.Member, Mark: a.volume.Mark, Empty: a.empty(), Data: a.volume.Filled,
 		Restarting: !a.restartAt.IsZero(), Recovering: a.volume.Recovering, Unsupported: a.unsupported,
 		CanWithdraw: true, Withdrawn: a.withdrawn(),
-		Stale: a.process != nil && a.process.startup.differs(fixed), Files: fixed.files.Digest(), FreeBytes: fixed.freeBytes,
+		Stale: a.process != nil && a.process.settings.differs(settings), Files: settings.files.Digest(), FreeBytes: settings.freeBytes,
 	}
-	if a.failures >= failuresToTell {
+	if a.failures >= failuresToReport {
 		state.Failure = a.failure
 	}
 	return state, err
@@ -187,28 +186,28 @@ func (a *agent) empty() bool {
 	return !a.volume.Filled && a.process == nil && !time.Now().Before(a.startAt)
 }
 
-// startup is what etcd reads only when it starts.
-type startup struct {
+// startSettings is what etcd reads only when it starts.
+type startSettings struct {
 	files            contract.Files
 	quota, freeBytes int64
 	// small means that the log that etcd keeps by default would fill the volume.
 	small bool
 }
 
-func (a *agent) startup() (startup, error) {
+func (a *agent) readStartSettings() (startSettings, error) {
 	files, err := contract.ReadFiles(a.Files)
 	if err != nil {
-		return startup{}, err
+		return startSettings{}, err
 	}
 	var disk syscall.Statfs_t
 	if err := syscall.Statfs(a.Volume, &disk); err != nil {
-		return startup{}, err
+		return startSettings{}, err
 	}
 	size := int64(disk.Blocks) * disk.Bsize
-	return startup{files: files, quota: a.quota(size, files), freeBytes: int64(disk.Bavail) * disk.Bsize, small: usable(size, files) < 2*contract.LogRoom}, nil
+	return startSettings{files: files, quota: a.quota(size, files), freeBytes: int64(disk.Bavail) * disk.Bsize, small: usable(size, files) < 2*contract.LogRoom}, nil
 }
 
 // differs ignores a small change of the quota, as the size of some filesystems varies with their pool's use.
-func (s startup) differs(now startup) bool {
+func (s startSettings) differs(now startSettings) bool {
 	return !bytes.Equal(s.files.Authority, now.files.Authority) || 16*max(s.quota-now.quota, now.quota-s.quota) > s.quota
 }

@@ -4,11 +4,10 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
-
 	"stowage.dev/stowage/internal/etcd/contract"
 	"stowage.dev/stowage/internal/workload/agentapi"
+	"strconv"
+	"strings"
 )
 
 // quota is zero if the user has set one.
@@ -37,12 +36,12 @@ func (o Options) setting(name string) string {
 }
 
 // flags has the defaults, the user's settings and Stowage's own in that order, as the last of a name counts.
-func (a *agent) flags(order contract.Order, fixed startup) []string {
+func (a *agent) flags(order contract.Order, settings startSettings) []string {
 	defaults := []string{"--auto-compaction-retention=5m"}
 	if a.setting("auto-compaction-mode") == "revision" {
 		defaults = []string{"--auto-compaction-retention=10000"}
 	}
-	if fixed.small {
+	if settings.small {
 		defaults = append(defaults, "--max-wals=1", "--snapshot-count=1000")
 	}
 	own := []string{
@@ -53,8 +52,8 @@ func (a *agent) flags(order contract.Order, fixed startup) []string {
 		"--advertise-client-urls=" + agentapi.URL(a.TLS, a.Host, contract.ClientPort),
 		"--initial-advertise-peer-urls=" + agentapi.URL(a.TLS, a.Host, contract.PeerPort),
 	}
-	if fixed.quota > 0 {
-		own = append(own, fmt.Sprint("--quota-backend-bytes=", fixed.quota))
+	if settings.quota > 0 {
+		own = append(own, fmt.Sprint("--quota-backend-bytes=", settings.quota))
 	}
 	if order.Action == contract.Found {
 		own = append(own, "--initial-cluster-state=new", "--initial-cluster-token="+order.Token)

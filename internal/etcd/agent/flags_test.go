@@ -3,10 +3,9 @@ package agent
 import (
 	"os"
 	"slices"
+	"stowage.dev/stowage/internal/etcd/contract"
 	"strings"
 	"testing"
-
-	"stowage.dev/stowage/internal/etcd/contract"
 )
 
 func TestQuota(t *testing.T) {
@@ -33,7 +32,7 @@ func TestCompactionIsOnUnlessTheUserSays(t *testing.T) {
 	for settings, want := range map[string]string{
 		"": "5m", "--auto-compaction-mode=revision": "10000", "--auto-compaction-retention=0": "0",
 	} {
-		flags := (&agent{Options: Options{Settings: strings.Fields(settings)}, volume: &volume{}}).flags(contract.Order{}, startup{})
+		flags := (&agent{Options: Options{Settings: strings.Fields(settings)}, volume: &volume{}}).flags(contract.Order{}, startSettings{})
 		slices.Reverse(flags)
 		if got := (Options{Settings: flags}).setting("auto-compaction-retention"); got != want {
 			t.Errorf("With %q the retention is %q, want %q.", settings, got, want)
@@ -48,7 +47,7 @@ func TestTheAPIRefusesEveryFlagThatTheAgentSets(t *testing.T) {
 		t.Fatal(err)
 	}
 	a := &agent{Options: Options{TLS: true}, volume: &volume{record: record{Recovering: true}}}
-	for _, flag := range a.flags(contract.Order{Action: contract.Found, Peers: "a"}, startup{})[1:] {
+	for _, flag := range a.flags(contract.Order{Action: contract.Found, Peers: "a"}, startSettings{})[1:] {
 		if name, _, _ := strings.Cut(flag[2:], "="); !strings.Contains(string(schema), "'"+name+"'") {
 			t.Errorf("The API accepts the setting %s.", name)
 		}
@@ -72,7 +71,7 @@ func TestASmallVolumeKeepsAShortLog(t *testing.T) {
 		if err := os.WriteFile(a.Files+"/"+contract.SizeFile, []byte(size), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		fixed, err := a.startup()
+		fixed, err := a.readStartSettings()
 		if got := (Options{Settings: a.flags(contract.Order{}, fixed)}).setting("max-wals"); err != nil || got != want {
 			t.Errorf("With %s bytes, max-wals is %q, want %q. The error is %v.", size, got, want, err)
 		}

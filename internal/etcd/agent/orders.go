@@ -3,9 +3,8 @@ package agent
 import (
 	"errors"
 	"fmt"
-	"time"
-
 	"stowage.dev/stowage/internal/etcd/contract"
+	"time"
 )
 
 const (
@@ -17,11 +16,11 @@ const (
 	longestWithdrawal = 10 * time.Minute
 )
 
-func (a *agent) obey(order contract.Order) error {
+func (a *agent) carryOut(order contract.Order) error {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	onEmpty := order.Action == contract.Found || order.Action == contract.Join
-	if err := a.expect(order.Mark, onEmpty); err != nil {
+	if err := a.checkVolume(order.Mark, onEmpty); err != nil {
 		return err
 	}
 	a.log.Info("Carrying out an order", "action", order.Action)
@@ -33,21 +32,21 @@ func (a *agent) obey(order contract.Order) error {
 		}
 		return a.start(order)
 	case contract.SetAside:
-		a.halt()
+		a.kill()
 		return a.volume.setAside()
 	case contract.Discard:
-		a.halt()
+		a.kill()
 		return a.volume.discard()
 	case contract.Recover:
 		// etcd keeps only what it has noted as committed, and notes the last of that as it stops.
 		if a.process != nil {
 			a.process.Stop(stoppingTime)
 		}
-		a.halt()
+		a.kill()
 		return a.volume.recover()
 	case contract.Restart:
-		fixed, err := a.startup()
-		if err == nil && a.process != nil && a.process.startup.differs(fixed) {
+		settings, err := a.readStartSettings()
+		if err == nil && a.process != nil && a.process.settings.differs(settings) {
 			a.restart()
 		}
 		return err
@@ -71,8 +70,8 @@ func (a *agent) restart() {
 	}
 }
 
-// expect makes sure that the volume is as whoever gave an order saw it.
-func (a *agent) expect(mark string, empty bool) error {
+// checkVolume makes sure that the volume is as whoever gave an order saw it.
+func (a *agent) checkVolume(mark string, empty bool) error {
 	switch err := a.volume.refresh(); {
 	case err != nil:
 		return err
@@ -88,8 +87,8 @@ func (a *agent) expect(mark string, empty bool) error {
 	return nil
 }
 
-// halt does not wait for an etcd that has no cluster to hand over to.
-func (a *agent) halt() {
+// kill does not wait for an etcd that has no cluster to hand over to.
+func (a *agent) kill() {
 	if a.process != nil {
 		a.process.Kill()
 	}

@@ -9,11 +9,10 @@ import (
 	"os"
 	"os/exec"
 	"slices"
-	"strings"
-	"time"
-
 	"stowage.dev/stowage/internal/kit/release"
 	"stowage.dev/stowage/internal/workload/supervisor"
+	"strings"
+	"time"
 )
 
 func versionOf(ctx context.Context, program string) (release.Version, error) {
@@ -31,12 +30,12 @@ func versionOf(ctx context.Context, program string) (release.Version, error) {
 // process is one run of etcd.
 type process struct {
 	*supervisor.Process
-	started time.Time
-	startup startup
+	started  time.Time
+	settings startSettings
 	// onEmpty means that it was started on an empty volume, and restarting that the agent has told it to stop.
 	onEmpty, restarting bool
-	// words may be read once it has ended.
-	words lastWords
+	// logged may be read once it has ended.
+	logged exitCause
 }
 
 func start(program string, flags []string) (p *process, err error) {
@@ -46,7 +45,7 @@ func start(program string, flags []string) (p *process, err error) {
 		return strings.HasPrefix(entry, "ETCD_") && !strings.HasPrefix(entry, "ETCD_UNSUPPORTED_ARCH=")
 	})
 	command.Stdout, p = os.Stdout, &process{started: time.Now()}
-	if p.Process, err = supervisor.Start(command, os.Stderr, p.words.read); err != nil {
+	if p.Process, err = supervisor.Start(command, os.Stderr, p.logged.read); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -54,13 +53,13 @@ func start(program string, flags []string) (p *process, err error) {
 
 func (p *process) cause() string {
 	exit := cmp.Or(p.Wait(), errors.New("exit status 0"))
-	return fmt.Sprintf("%.500s", cmp.Or(p.words.fatal, p.words.warning, exit.Error()))
+	return fmt.Sprintf("%.500s", cmp.Or(p.logged.fatal, p.logged.warning, exit.Error()))
 }
 
-// lastWords finds in etcd's log why it has ended. It leaves out times, so that the same cause reads the same.
-type lastWords struct{ fatal, warning string }
+// exitCause finds in etcd's log why it has ended. It leaves out times, so that the same cause reads the same.
+type exitCause struct{ fatal, warning string }
 
-func (w *lastWords) read(line string) {
+func (w *exitCause) read(line string) {
 	for _, prefix := range []string{"flag provided but", "invalid value", "invalid boolean", "panic: "} {
 		if strings.HasPrefix(line, prefix) {
 			w.fatal = cmp.Or(w.fatal, line)

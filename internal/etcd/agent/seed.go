@@ -8,14 +8,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-
 	"stowage.dev/stowage/internal/kit/durable"
 )
 
 // seed gives an empty volume a restored data directory, whole or not at all.
 func (a *agent) seed(mark string, archive io.Reader) error {
 	a.mutex.Lock()
-	err := a.expect(mark, true)
+	err := a.checkVolume(mark, true)
 	a.mutex.Unlock()
 	if err != nil {
 		return err
@@ -34,7 +33,7 @@ func (a *agent) seed(mark string, archive io.Reader) error {
 
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
-	if err := a.expect(mark, true); err != nil {
+	if err := a.checkVolume(mark, true); err != nil {
 		return err
 	}
 	if err := a.volume.setAside(); err != nil {

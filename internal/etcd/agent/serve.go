@@ -5,10 +5,9 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
-	"time"
-
 	"stowage.dev/stowage/internal/etcd/contract"
 	"stowage.dev/stowage/internal/workload/agentapi"
+	"time"
 )
 
 // api lets in whom etcd lets in.
@@ -25,7 +24,7 @@ func (a *agent) api() *agentapi.Server {
 	}
 	contract.GetState.Handle(api, func(context.Context, agentapi.None) (contract.State, error) { return a.state() })
 	contract.PostOrder.Handle(api, func(_ context.Context, order contract.Order) (agentapi.None, error) {
-		return agentapi.None{}, a.obey(order)
+		return agentapi.None{}, a.carryOut(order)
 	})
 	contract.PutSeed.Handle(api, func(_ context.Context, archive agentapi.Upload) (agentapi.None, error) {
 		return agentapi.None{}, a.seed(archive.Name, archive.Content)

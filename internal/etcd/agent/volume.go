@@ -8,10 +8,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"stowage.dev/stowage/internal/kit/durable"
 	"strings"
 	"time"
-
-	"stowage.dev/stowage/internal/kit/durable"
 )
 
 // What a volume has at its top. These are stored, so they never change.
@@ -111,8 +110,8 @@ func (v *volume) discard() error {
 	return errors.Join(os.RemoveAll(scratch), v.refresh())
 }
 
-// tidy removes the blank database of a first start that ended before it had a log.
-func (v *volume) tidy() error {
+// removeFailedStart removes the blank database of a first start that ended before it had a log.
+func (v *volume) removeFailedStart() error {
 	if err := v.refresh(); err != nil || v.Filled {
 		return err
 	}

@@ -11,14 +11,13 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"stowage.dev/stowage/internal/valkey/contract"
+	"stowage.dev/stowage/internal/valkey/server"
+	"stowage.dev/stowage/internal/workload/agentapi"
 	"strconv"
 	"sync"
 	"syscall"
 	"time"
-
-	"stowage.dev/stowage/internal/valkey/contract"
-	"stowage.dev/stowage/internal/valkey/server"
-	"stowage.dev/stowage/internal/workload/agentapi"
 )
 
 // Options describe the server.
@@ -38,9 +37,9 @@ func (o Options) hostname(member string) string {
 }
 
 const (
-	// quickPace is for the moments when someone is waiting.
-	quickPace = 50 * time.Millisecond
-	calmPace  = time.Second
+	// shortInterval is for the moments when someone is waiting.
+	shortInterval = 50 * time.Millisecond
+	longInterval  = time.Second
 )
 
 type agent struct {
@@ -90,13 +89,13 @@ func (a *agent) supervise(ctx context.Context) error {
 		case len(full) > 0 || errors.Is(err, syscall.ENOSPC):
 			// A kubelet measures no volume of a pod whose containers are down, so an exit would keep it from growing.
 			a.wait(&contract.Wait{Cause: contract.CauseDiskFull, Message: "The server starts once its disk has room."})
-			for sleep(ctx, calmPace) && len(a.volumes.full()) > 0 {
+			for sleep(ctx, longInterval) && len(a.volumes.full()) > 0 {
 				a.volumes.removeLeftovers()
 			}
 		default:
 			return err
 		}
-		sleep(ctx, calmPace)
+		sleep(ctx, longInterval)
 	}
 	return nil
 }
@@ -113,7 +112,7 @@ func (a *agent) runOnce(ctx context.Context) error {
 	if err := a.volumes.prepare(time.Now()); err != nil {
 		return err
 	}
-	if err := a.gate(ctx); err != nil {
+	if err := a.awaitSafeStart(ctx); err != nil {
 		return err
 	}
 	watcher, err := newMonitor(a.Options, a.log)
@@ -131,15 +130,15 @@ func (a *agent) runOnce(ctx context.Context) error {
 	for dog := (watchdog{}); ; {
 		select {
 		case <-process.Ended():
-			if damaged, err := a.diagnose(process.complaints()); damaged {
+			if damaged, err := a.diagnose(process.findings()); damaged {
 				return cmp.Or(err, errDamage)
 			}
 			return fmt.Errorf("the server stopped: %w", cmp.Or(process.Wait(), errors.New("it was told to")))
 		case <-ctx.Done():
 			a.stop(context.WithoutCancel(ctx), process, watcher)
 			return nil
-		case <-time.After(watcher.pace()):
-			if dog.hung(watcher.look(ctx), workOf(process.PID())) {
+		case <-time.After(watcher.checkInterval()):
+			if dog.hung(watcher.check(ctx), workOf(process.PID())) {
 				process.Kill()
 				return fmt.Errorf("the server was killed, as it had hung for %s", dog.silent.Round(time.Second))
 			}
@@ -172,11 +171,11 @@ func (a *agent) state(ctx context.Context) contract.State {
 		state.Empty = !a.volumes.hasData() || a.damage().unreadable
 		return state
 	}
-	seen := running.look(ctx)
+	seen := running.check(ctx)
 	state.Started, state.Ready, state.Electable = true, seen.ready && !state.Stopping, seen.electable
 	state.Applied, state.Problem, state.Full = seen.applied, seen.problem, seen.facts != nil && seen.facts.Full
 	if !seen.ready {
-		state.SyncError = process.complaints().sync
+		state.SyncError = process.findings().sync
 	}
 	return state
 }

@@ -4,15 +4,14 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"stowage.dev/stowage/internal/valkey/contract"
+	"stowage.dev/stowage/internal/valkey/server"
+	"stowage.dev/stowage/test/must"
 	"strconv"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
-
-	"stowage.dev/stowage/internal/valkey/contract"
-	"stowage.dev/stowage/internal/valkey/server"
-	"stowage.dev/stowage/test/must"
 )
 
 // supervised is a real server under a whole agent, which finds the others and answers them.
@@ -110,7 +109,7 @@ func (s *supervised) facts() *server.Facts {
 	if s.agent.set(func() { running = s.agent.running }); running == nil {
 		return nil
 	}
-	return running.look(s.t.Context()).facts
+	return running.check(s.t.Context()).facts
 }
 
 func (s *supervised) awaitServer(what string, test func(*server.Facts) bool) {
@@ -142,13 +141,13 @@ func (s *supervised) awaitNoted() {
 	must.Become(s.t, "the log to be noted", func() bool {
 		s.facts()
 		text, _ := os.ReadFile(s.lastLog())
-		return strings.Contains(string(text), "last9") && s.notedExtent().Size == int64(len(text))
+		return strings.Contains(string(text), "last9") && s.notedAOFLength().Size == int64(len(text))
 	})
 }
 
 func (s *supervised) lastLog() string {
-	files := s.logFiles()
-	return s.logDir() + "/" + files[len(files)-1]
+	files := s.aofFiles()
+	return s.aofDir() + "/" + files[len(files)-1]
 }
 
 func edit(t *testing.T, path string, change func(string) string) {

@@ -1,21 +1,19 @@
 package agent
 
 import (
+	"github.com/valkey-io/valkey-go"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"log/slog"
 	"maps"
 	"os"
 	"regexp"
-	"slices"
-	"strings"
-	"testing"
-
-	"github.com/valkey-io/valkey-go"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/yaml"
-
+	"slices"
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
 	"stowage.dev/stowage/test/must"
+	"strings"
+	"testing"
 )
 
 func TestTheConfigStartsAServerAndTextStaysText(t *testing.T) {
@@ -67,7 +65,7 @@ func TestOnlyTheShardsOwnUserGetsACopyAndOnlyOnceTheServerIsFit(t *testing.T) {
 
 		_, err := p.ask(contract.OperatorUser, clusterPassword, "CLUSTER", "ADDSLOTS", "0")
 		must.Succeed(p.t, err)
-		p.awaitSight("the slot", func(s sight) bool { return s.facts != nil && s.facts.Me().Serves() })
+		p.awaitObservation("the slot", func(s observation) bool { return s.facts != nil && s.facts.Me().Serves() })
 		wantCopies(0, true)
 		wantCopies(1, false)
 	})
@@ -96,7 +94,7 @@ func TestChangedFilesAreAppliedLive(t *testing.T) {
 
 		p.files.Users = append(p.files.Users, user("wrong", "+nonsense", "new"), user("yet-right", "+ping", "new"))
 		digest := p.mount()
-		p.awaitSight("the problem", func(s sight) bool { return strings.Contains(s.problem, "+nonsense") && s.applied != digest })
+		p.awaitObservation("the problem", func(s observation) bool { return strings.Contains(s.problem, "+nonsense") && s.applied != digest })
 		if !p.admits("yet-right", "new") {
 			p.t.Error("One user's mistake keeps another out.")
 		}
@@ -167,7 +165,7 @@ func TestTransactionsOutliveARestartUnderARestrictedDefaultUser(t *testing.T) {
 		}
 		_, err := operate("CLUSTER", "ADDSLOTSRANGE", "0", "16383")
 		must.Succeed(p.t, err)
-		p.awaitSight("the cluster to be up", func(s sight) bool { return s.ready })
+		p.awaitObservation("the cluster to be up", func(s observation) bool { return s.ready })
 		_, err = operate("EVAL", "redis.call('SET', KEYS[1], 1); return redis.call('SET', KEYS[2], 1)", "2", "{a}1", "{a}2")
 		must.Succeed(p.t, err)
 
@@ -187,7 +185,7 @@ func TestAPrimaryWhoseFileIsBehindIsNotIntactButKeepsWhatItHas(t *testing.T) {
 	must.Succeed(t, p.markBehind(true))
 	p.mount()
 	a := &agent{Options: p.Options, log: slog.New(slog.DiscardHandler), volumes: p.volumes}
-	must.Succeed(t, a.gate(t.Context()))
+	must.Succeed(t, a.awaitSafeStart(t.Context()))
 	wantPaths(t, p.volumes, identityText, "data/nodes.conf.copy", "nodeconf/cluster/nodes.conf")
 	if r := a.restartOn(nil); r.intact {
 		t.Error("It counts as intact.")

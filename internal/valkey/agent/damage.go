@@ -9,11 +9,10 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
-	"time"
-
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
+	"strings"
+	"time"
 )
 
 // damage is what is wrong with a server's own files. Its cause is empty if nothing is known to be.
@@ -21,28 +20,28 @@ type damage struct {
 	cause string
 	// unreadable means that the server cannot start on them.
 	unreadable bool
-	// logWhole means that it has lost only its nodes.conf.
-	logWhole bool
+	// aofWhole means that it has lost only its nodes.conf.
+	aofWhole bool
 }
 
-func (d damage) wait() verdict {
-	return verdict{damaged: true, wait: fmt.Sprintf("Its files are damaged, and no other server has replaced them: %s. They are left as they are. "+
+func (d damage) wait() decision {
+	return decision{damaged: true, wait: fmt.Sprintf("Its files are damaged, and no other server has replaced them: %s. They are left as they are. "+
 		"Bring back a server that has a copy, or repair %s/db/appendonlydir, or delete the pod and its claims to give the data up.", d.cause, contract.DataMount)}
 }
 
-// choose leaves it to the user which of two copies to go on with, as either may have writes that the other lacks.
-func (d damage) choose(replica mate) verdict {
+// leaveToUser leaves it to the user which of two copies to go on with, as either may have writes that the other lacks.
+func (d damage) leaveToUser(replica peer) decision {
 	own := "delete the pod and claims of " + replica.name
 	if d.unreadable {
 		own = fmt.Sprintf("repair %s/db/appendonlydir, and %s", contract.DataMount, own)
 	}
-	return verdict{damaged: true, wait: fmt.Sprintf("Its files are damaged: %s. Its replica %s has %d keys, but is not known to have been in sync, "+
+	return decision{damaged: true, wait: fmt.Sprintf("Its files are damaged: %s. Its replica %s has %d keys, but is not known to have been in sync, "+
 		"so both copies are left as they are. To go on with its own, %s. To go on with the replica's, delete the pod and claims of the server that waits.",
 		d.cause, replica.name, replica.facts.Keys, own)}
 }
 
-// extent is how far the append-only file has been seen to reach. A server starts on one that is shorter without a word.
-type extent struct {
+// aofLength is how far the append-only file has been seen to reach. A server starts on one that is shorter without a word.
+type aofLength struct {
 	File string `json:"file"`
 	Size int64  `json:"size"`
 	// Alone means that the server knew no other.
@@ -51,22 +50,22 @@ type extent struct {
 	Epoch uint64 `json:"epoch,omitempty"`
 }
 
-func (v volumes) logDir() string      { return v.dataDir() + "/appendonlydir" }
-func (v volumes) logManifest() string { return v.logDir() + "/appendonly.aof.manifest" }
-func (v volumes) extentFile() string  { return v.dataDir() + "/aof.extent" }
+func (v volumes) aofDir() string        { return v.dataDir() + "/appendonlydir" }
+func (v volumes) aofManifest() string   { return v.aofDir() + "/appendonly.aof.manifest" }
+func (v volumes) aofLengthFile() string { return v.dataDir() + "/aof.extent" }
 
-// notedExtent is empty if there is none that can be read.
-func (v volumes) notedExtent() extent {
-	var noted extent
-	if text, err := os.ReadFile(v.extentFile()); err != nil || json.Unmarshal(text, &noted) != nil {
-		return extent{}
+// notedAOFLength is empty if there is none that can be read.
+func (v volumes) notedAOFLength() aofLength {
+	var noted aofLength
+	if text, err := os.ReadFile(v.aofLengthFile()); err != nil || json.Unmarshal(text, &noted) != nil {
+		return aofLength{}
 	}
 	return noted
 }
 
-// logFiles are those that the manifest lists. The server appends to the last.
-func (v volumes) logFiles() []string {
-	text, _ := os.ReadFile(v.logManifest()) // Without one, none is listed.
+// aofFiles are those that the manifest lists. The server appends to the last.
+func (v volumes) aofFiles() []string {
+	text, _ := os.ReadFile(v.aofManifest()) // Without one, none is listed.
 	var files []string
 	for line := range strings.Lines(string(text)) {
 		if fields := strings.Fields(line); len(fields) > 1 && fields[0] == "file" {
@@ -76,17 +75,17 @@ func (v volumes) logFiles() []string {
 	return files
 }
 
-// noteExtent writes in place and does not flush, so that it costs little and works on a full disk.
-func (v volumes) noteExtent(view server.View) error {
-	files := v.logFiles()
+// noteAOFLength writes in place and does not flush, so that it costs little and works on a full disk.
+func (v volumes) noteAOFLength(view server.View) error {
+	files := v.aofFiles()
 	if !v.Durable || len(files) == 0 {
 		return nil
 	}
-	info, err := os.Stat(v.logDir() + "/" + files[len(files)-1])
+	info, err := os.Stat(v.aofDir() + "/" + files[len(files)-1])
 	if err != nil {
 		return err
 	}
-	now, noted := extent{File: info.Name(), Size: info.Size(), Alone: len(view) == 1}, v.notedExtent()
+	now, noted := aofLength{File: info.Name(), Size: info.Size(), Alone: len(view) == 1}, v.notedAOFLength()
 	if me := view.Me(); me.Serves() {
 		now.Epoch = me.Epoch
 	}
@@ -94,7 +93,7 @@ func (v volumes) noteExtent(view server.View) error {
 		return nil
 	}
 	text, _ := json.Marshal(now) // It holds only plain values.
-	file, err := os.OpenFile(v.extentFile(), os.O_WRONLY|os.O_CREATE, 0o660)
+	file, err := os.OpenFile(v.aofLengthFile(), os.O_WRONLY|os.O_CREATE, 0o660)
 	if err != nil {
 		return err
 	}
@@ -104,7 +103,7 @@ func (v volumes) noteExtent(view server.View) error {
 
 // lastWrite is a time up to which the append-only file has the writes. Its own date also changes when it is cut.
 func (v volumes) lastWrite() time.Time {
-	if info, err := os.Stat(v.extentFile()); err == nil && v.notedExtent().File != "" {
+	if info, err := os.Stat(v.aofLengthFile()); err == nil && v.notedAOFLength().File != "" {
 		return info.ModTime()
 	}
 	return v.lastChange()
@@ -113,7 +112,7 @@ func (v volumes) lastWrite() time.Time {
 // lastChange is zero if there is no append-only file.
 func (v volumes) lastChange() time.Time {
 	var last time.Time
-	entries, _ := os.ReadDir(v.logDir())
+	entries, _ := os.ReadDir(v.aofDir())
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil && info.ModTime().After(last) {
 			last = info.ModTime()
@@ -125,8 +124,8 @@ func (v volumes) lastChange() time.Time {
 // unwritten reports whether there is no more than a first start leaves: a manifest, an empty log, and a snapshot of no keys.
 func (v volumes) unwritten() bool {
 	const emptySnapshot = 128
-	entries, err := os.ReadDir(v.logDir())
-	return err == nil && v.notedExtent().Size == 0 && !slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+	entries, err := os.ReadDir(v.aofDir())
+	return err == nil && v.notedAOFLength().Size == 0 && !slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
 		info, err := entry.Info()
 		if err != nil || strings.Contains(entry.Name(), ".1.base.") {
 			return err != nil || info.Size() > emptySnapshot
@@ -137,8 +136,8 @@ func (v volumes) unwritten() bool {
 
 // inspect finds the damage that a server would not complain of, and would write over.
 func (v volumes) inspect() damage {
-	noted, listed := v.notedExtent(), v.logFiles()
-	info, err := os.Stat(v.logDir() + "/" + noted.File)
+	noted, listed := v.notedAOFLength(), v.aofFiles()
+	info, err := os.Stat(v.aofDir() + "/" + noted.File)
 	switch {
 	case !v.Durable || v.lastChange().IsZero():
 		return damage{}
@@ -160,7 +159,7 @@ type finding struct {
 	changed time.Time
 }
 
-func (a *agent) note(d damage) {
+func (a *agent) noteDamage(d damage) {
 	a.log.Error("The server's files are damaged", "cause", d.cause)
 	a.set(func() { a.finding = finding{d, a.volumes.lastChange()} })
 }
@@ -180,23 +179,23 @@ func (a *agent) damage() damage {
 }
 
 // diagnose reports whether a server has stopped for its files. The next start then deals with them.
-func (a *agent) diagnose(said complaints) (bool, error) {
+func (a *agent) diagnose(said logFindings) (bool, error) {
 	switch {
 	case said.identity:
 		return true, errors.Join(a.volumes.setIdentityAside(), a.volumes.forgetIdentity())
 	case said.log != "" && !said.unsuited && !said.loaded && a.Durable:
-		a.note(damage{cause: said.log, unreadable: true})
+		a.noteDamage(damage{cause: said.log, unreadable: true})
 		return true, nil
 	}
 	return false, nil
 }
 
-// settle ends the damage, as the server is about to start: on what is left, or on nothing.
-func (a *agent) settle(setAside bool) error {
+// clearDamage ends the damage, as the server is about to start: on what is left, or on nothing.
+func (a *agent) clearDamage(setAside bool) error {
 	if a.damage().cause == "" {
 		return nil
 	}
-	err := os.RemoveAll(a.volumes.extentFile())
+	err := os.RemoveAll(a.volumes.aofLengthFile())
 	if setAside && err == nil {
 		a.log.Info("Another server has the data, so the damaged files are set aside", "in", a.volumes.damagedDir())
 		err = errors.Join(a.volumes.keep(a.volumes.damagedDir(), time.Now()), os.MkdirAll(a.volumes.dataDir(), 0o770))
@@ -207,21 +206,21 @@ func (a *agent) settle(setAside bool) error {
 	return err
 }
 
-// recall gets the identity of a server that has data and no nodes.conf back from the others. Under a new one it would
+// recoverNodesConf gets the identity of a server that has data and no nodes.conf back from the others. Under a new one it would
 // claim the slots of its keys, and then give its replicas a copy, or lose the keys to its former self.
-func (a *agent) recall(ctx context.Context) error {
+func (a *agent) recoverNodesConf(ctx context.Context) error {
 	mounted, err := a.readFiles()
 	if err != nil {
 		return err
 	}
-	others, _, err := a.findMembers(ctx, mounted, slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(mounted.Shards))...))), nil)
+	others, _, err := a.findPeers(ctx, mounted, slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(mounted.Shards))...))), nil)
 	if err != nil {
 		return err
 	}
-	conf := recollect(a.Member, others)
-	silent := slices.IndexFunc(others, func(m mate) bool { return m.facts == nil && (m.state == nil || !m.state.Empty) })
-	inShard := func(m mate) bool { return slices.Contains(mounted.Shards[a.Shard], m.name) }
-	replaced, noted := slices.ContainsFunc(others, func(m mate) bool { return m.serves() && inShard(m) }), a.volumes.notedExtent()
+	conf := nodesConfFromPeers(a.Member, others)
+	silent := slices.IndexFunc(others, func(m peer) bool { return m.facts == nil && (m.state == nil || !m.state.Empty) })
+	inShard := func(m peer) bool { return slices.Contains(mounted.Shards[a.Shard], m.name) }
+	replaced, noted := slices.ContainsFunc(others, func(m peer) bool { return m.serves() && inShard(m) }), a.volumes.notedAOFLength()
 	// A primary that has missed this server's takeover would have it back as a replica.
 	for _, m := range others {
 		if inShard(m) && m.facts != nil && m.facts.Me().Serves() && m.facts.Me().Epoch < noted.Epoch {
@@ -236,7 +235,7 @@ func (a *agent) recall(ctx context.Context) error {
 	}
 	if !a.damage().unreadable {
 		// Where the log is seen to be short, that comes first.
-		a.note(damage{cause: "its nodes.conf was missing or damaged", logWhole: noted.File != "" && !a.volumes.isBehind()})
+		a.noteDamage(damage{cause: "its nodes.conf was missing or damaged", aofWhole: noted.File != "" && !a.volumes.isBehind()})
 	}
 	if conf == "" {
 		return nil
@@ -244,8 +243,8 @@ func (a *agent) recall(ctx context.Context) error {
 	return replaceFile(a.volumes.nodeConf(), []byte(conf))
 }
 
-// recollect is the nodes.conf of a member as the best informed of the others has it, or empty if none knows it.
-func recollect(member string, others []mate) string {
+// nodesConfFromPeers is the nodes.conf of a member as the best informed of the others has it, or empty if none knows it.
+func nodesConfFromPeers(member string, others []peer) string {
 	var best server.Node
 	var view server.View
 	var witnesses []server.Node

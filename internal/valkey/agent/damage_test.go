@@ -5,12 +5,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-	"testing"
-
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
 	"stowage.dev/stowage/test/must"
+	"strings"
+	"testing"
 )
 
 func cutLog(s *supervised) {
@@ -31,12 +30,12 @@ var harms = []harm{
 	{"a log without its tail", cutLog},
 	{"a garbled log", garbleLog},
 	{"a garbled snapshot", func(s *supervised) {
-		edit(s.t, s.logDir()+"/"+s.logFiles()[0], func(base string) string { return base[:len(base)/2] })
+		edit(s.t, s.aofDir()+"/"+s.aofFiles()[0], func(base string) string { return base[:len(base)/2] })
 	}},
-	{"a log that is gone", func(s *supervised) { must.Succeed(s.t, os.Remove(s.logDir()+"/"+s.logFiles()[0])) }},
-	{"no manifest", func(s *supervised) { must.Succeed(s.t, os.Remove(s.logManifest())) }},
+	{"a log that is gone", func(s *supervised) { must.Succeed(s.t, os.Remove(s.aofDir()+"/"+s.aofFiles()[0])) }},
+	{"no manifest", func(s *supervised) { must.Succeed(s.t, os.Remove(s.aofManifest())) }},
 	{"a manifest without its last line", func(s *supervised) {
-		edit(s.t, s.logManifest(), func(text string) string { return text[:strings.LastIndex(text, "file ")] })
+		edit(s.t, s.aofManifest(), func(text string) string { return text[:strings.LastIndex(text, "file ")] })
 	}},
 	{"a nodes.conf that only the server rejects", func(s *supervised) {
 		edit(s.t, s.nodeConf(), func(text string) string { return "short" + text[40:] })
@@ -71,7 +70,7 @@ func TestADamagedPrimaryGivesNoCopyAndTakesItsReplicas(t *testing.T) {
 		}
 
 		primary.fill(1000)
-		must.Become(replica.t, "the writes", func() bool { replica.facts(); return replica.notedExtent().Size > 0 })
+		must.Become(replica.t, "the writes", func() bool { replica.facts(); return replica.notedAOFLength().Size > 0 })
 		replica.stop()
 		garbleLog(replica)
 		write(first.t, replica.nodeConf(), "nonsense")
@@ -125,35 +124,35 @@ func TestAServerThatKnewNobodyStartsWithoutItsIdentity(t *testing.T) {
 func TestAReplicaTakesOverWithTheSlotsOpenThatItsPrimaryHad(t *testing.T) {
 	forEachServer(t, func(first *pod) {
 		servers := supervise(first, "db-0-0", "db-0-1", "db-1-0")
-		source, heir, destination := servers[0], servers[1], servers[2]
+		source, successor, destination := servers[0], servers[1], servers[2]
 		source.fill(20)
 		destination.operate("CLUSTER", "SETSLOT", "3300", "IMPORTING", source.id())
 		source.operate("CLUSTER", "SETSLOT", "3300", "MIGRATING", destination.id())
 		source.operate("MIGRATE", destination.IP, "6379", "{b}1", "0", "10000", "AUTH2", contract.OperatorUser, clusterPassword)
-		heir.awaitKeys(19)
+		successor.awaitKeys(19)
 
 		source.stop()
 		cutLog(source)
 		source.boot()
 
-		must.Become(heir.t, "the heir to answer for the key", func() bool {
-			_, err := heir.ask(contract.OperatorUser, clusterPassword, "APPEND", "{b}1", "more")
+		must.Become(successor.t, "the successor to answer for the key", func() bool {
+			_, err := successor.ask(contract.OperatorUser, clusterPassword, "APPEND", "{b}1", "more")
 			if err == nil {
-				first.t.Fatal("The heir takes a key that has moved for absent.")
+				first.t.Fatal("The successor takes a key that has moved for absent.")
 			}
 			return strings.HasPrefix(err.Error(), "ASK")
 		})
 
-		destination.awaitServer("the takeover to be known", func(f *server.Facts) bool { seen, _ := f.View.Find(heir.id()); return seen.Serves() })
+		destination.awaitServer("the takeover to be known", func(f *server.Facts) bool { seen, _ := f.View.Find(successor.id()); return seen.Serves() })
 		if facts := destination.facts(); !facts.SharesOpenSlots() {
 			login := server.Login{User: contract.OperatorUser, Password: clusterPassword}
 			must.Succeed(first.t, server.With(first.t.Context(), "tcp", address(destination.IP), login, func(conn *server.Conn) error {
-				return conn.Repoint(first.t.Context(), server.Slots{{First: 3300, Last: 3300}}, heir.id())
+				return conn.Repoint(first.t.Context(), server.Slots{{First: 3300, Last: 3300}}, successor.id())
 			}))
 		}
-		destination.awaitServer("the slot to come from the heir", func(f *server.Facts) bool {
-			seen, _ := f.View.Find(heir.id())
-			return seen.Slots.Count() == server.SlotCount/2 && f.Me().Importing[3300] == heir.id() && f.Keys == 1
+		destination.awaitServer("the slot to come from the successor", func(f *server.Facts) bool {
+			seen, _ := f.View.Find(successor.id())
+			return seen.Slots.Count() == server.SlotCount/2 && f.Me().Importing[3300] == successor.id() && f.Keys == 1
 		})
 	})
 }
@@ -162,29 +161,29 @@ func TestRecollect(t *testing.T) {
 	line := func(id string, epoch uint64, slots server.Slots) server.Node {
 		return server.Node{ID: id, Hostname: "db-0-0-0.db", Epoch: epoch, Slots: slots}
 	}
-	knowing := func(lines ...server.Node) mate {
+	knowing := func(lines ...server.Node) peer {
 		me := server.Node{ID: "other", IP: "ip", Myself: true, Migrating: map[int]string{200: "a", 201: "b"}}
-		return mate{facts: &server.Facts{View: append(server.View{me}, lines...)}}
+		return peer{facts: &server.Facts{View: append(server.View{me}, lines...)}}
 	}
 	for name, c := range map[string]struct {
-		others []mate
+		others []peer
 		want   string
 	}{
-		"nobody knows it":        {[]mate{{}, knowing()}, ""},
-		"the latest word counts": {[]mate{knowing(line("a", 1, nil)), knowing(line("a", 2, someSlots))}, "a :6379@16379,db-0-0-0.db myself,master - 0 0 2 connected 0-99 [200-<-other]"},
-		"a lost shard's slots":   {[]mate{knowing(line("a", 9, someSlots), line("c", 0, nil))}, "c :6379@16379,db-0-0-0.db myself,master - 0 0 0 connected\n"},
+		"nobody knows it":        {[]peer{{}, knowing()}, ""},
+		"the latest word counts": {[]peer{knowing(line("a", 1, nil)), knowing(line("a", 2, someSlots))}, "a :6379@16379,db-0-0-0.db myself,master - 0 0 2 connected 0-99 [200-<-other]"},
+		"a lost shard's slots":   {[]peer{knowing(line("a", 9, someSlots), line("c", 0, nil))}, "c :6379@16379,db-0-0-0.db myself,master - 0 0 0 connected\n"},
 	} {
-		if got := recollect("db-0-0", c.others); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
+		if got := nodesConfFromPeers("db-0-0", c.others); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {
 			t.Errorf("If %s, got %q.", name, got)
 		}
 	}
 }
 
 func TestFilesThatAnotherImageWouldLoadAreNotDamaged(t *testing.T) {
-	var said output
+	var said logWatcher
 	said.note("1:M 02 Jan 2027 08:23:17.988 # Can't handle RDB format version 80")
 	said.note("1:M 02 Jan 2027 08:23:17.988 # Error reading the RDB base file appendonly.aof.1.base.rdb, AOF loading aborted")
-	if damaged, err := (&agent{Options: oneClaim}).diagnose(said.complaints()); damaged || err != nil || said.kept.log == "" {
+	if damaged, err := (&agent{Options: oneClaim}).diagnose(said.findings()); damaged || err != nil || said.kept.log == "" {
 		t.Errorf("Got %t and %v for %+v.", damaged, err, said.kept)
 	}
 }

@@ -43,12 +43,12 @@ func (v volumes) forgetIdentity() error {
 }
 
 // demote has the server start as a replica.
-func (v volumes) demote(heir server.Node) error {
+func (v volumes) demote(successor server.Node) error {
 	text, err := os.ReadFile(v.nodeConf())
 	if err != nil {
 		return err
 	}
-	edited, err := server.Demote(string(text), heir)
+	edited, err := server.Demote(string(text), successor)
 	if err != nil {
 		return err
 	}

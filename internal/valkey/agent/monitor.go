@@ -8,21 +8,20 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"stowage.dev/stowage/internal/valkey/server"
 	"sync"
 	"time"
-
-	"stowage.dev/stowage/internal/valkey/server"
 )
 
 const (
-	lookTimeout = 2 * time.Second
+	checkTimeout = 2 * time.Second
 	// Redis starts no new election for this many node timeouts after its last. Asked to fail over sooner, it either
 	// pauses the primary for nothing, or promotes itself with the old votes and loses what it then accepts.
 	electionTimeouts = 4
 )
 
-// sight is what one look at the server found. Its facts are nil if the server did not answer.
-type sight struct {
+// observation is what one check of the server found. Its facts are nil if the server did not answer.
+type observation struct {
 	at                         time.Time
 	facts                      *server.Facts
 	answered, ready, electable bool
@@ -39,8 +38,8 @@ type monitor struct {
 
 	mutex sync.Mutex
 	conn  *server.Conn
-	last  sight
-	standing
+	last  observation
+	readiness
 	voteRequests int64
 	electableAt  time.Time
 	metItself    time.Time
@@ -59,13 +58,13 @@ func newMonitor(options Options, log *slog.Logger) (*monitor, error) {
 	return m, os.WriteFile(options.configPath(), options.render(mounted, m.login.Password), 0o600)
 }
 
-func (m *monitor) pace() time.Duration {
+func (m *monitor) checkInterval() time.Duration {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	if m.givesCopies {
-		return calmPace
+		return longInterval
 	}
-	return 2 * quickPace
+	return 2 * shortInterval
 }
 
 func (m *monitor) close() {
@@ -81,22 +80,22 @@ func (m *monitor) disconnect() {
 	}
 }
 
-// look asks the server, unless that has only just been done.
-func (m *monitor) look(ctx context.Context) sight {
+// check asks the server, unless that has only just been done.
+func (m *monitor) check(ctx context.Context) observation {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	if time.Since(m.last.at) < quickPace/2 {
+	if time.Since(m.last.at) < shortInterval/2 {
 		return m.last
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lookTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), checkTimeout)
 	defer cancel()
-	seen := sight{served: m.last.served}
+	seen := observation{served: m.last.served}
 	if m.last.facts != nil && m.last.facts.Me().Serves() {
 		seen.served = time.Now()
 	}
-	facts, err := m.observe(ctx)
+	facts, err := m.askServer(ctx)
 	if seen.answered = !server.Unanswered(err); errors.Is(err, server.ErrLoading) {
-		// After the first look, it is loading a copy of its primary.
+		// After the first check, it is loading a copy of its primary.
 		m.synced, m.behind = false, m.behind || m.joined
 	} else if err != nil {
 		m.disconnect()
@@ -108,7 +107,7 @@ func (m *monitor) look(ctx context.Context) sight {
 			seen.problem = err.Error()
 		}
 		// The server runs without these, and a full disk is reported anyway.
-		_ = errors.Join(volumes{m.Options}.backUpIdentity(), volumes{m.Options}.noteExtent(facts.View))
+		_ = errors.Join(volumes{m.Options}.backUpIdentity(), volumes{m.Options}.noteAOFLength(facts.View))
 	}
 	if m.behind || seen.facts != nil {
 		_ = volumes{m.Options}.markBehind(m.behind) // Where this cannot be written, nor can a promotion.
@@ -121,7 +120,7 @@ func (m *monitor) look(ctx context.Context) sight {
 	return seen
 }
 
-func (m *monitor) observe(ctx context.Context) (facts *server.Facts, err error) {
+func (m *monitor) askServer(ctx context.Context) (facts *server.Facts, err error) {
 	if m.conn == nil {
 		if m.conn, err = server.Dial(ctx, "unix", m.socketPath(), m.login); err != nil {
 			return nil, err

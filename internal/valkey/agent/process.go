@@ -6,9 +6,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"strings"
-
 	"stowage.dev/stowage/internal/workload/supervisor"
+	"strings"
 )
 
 func program(engine string) string { return strings.ToLower(engine) + "-server" }
@@ -28,7 +27,7 @@ func checkEngine(ctx context.Context, engine string) error {
 // process is one run of the server.
 type process struct {
 	*supervisor.Process
-	output
+	logWatcher
 }
 
 func start(program, config string, log io.Writer) (p *process, err error) {

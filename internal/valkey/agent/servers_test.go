@@ -4,20 +4,18 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"github.com/valkey-io/valkey-go"
 	"log/slog"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"testing"
-	"time"
-
-	"github.com/valkey-io/valkey-go"
-
 	"stowage.dev/stowage/internal/kit/certificate"
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/test/must"
+	"testing"
+	"time"
 )
 
 // The real servers, in KUBEBUILDER_ASSETS.
@@ -119,7 +117,7 @@ func (p *pod) start() {
 	must.Succeed(p.t, err)
 	p.t.Cleanup(p.monitor.close)
 	p.run(p.configPath())
-	p.awaitSight("the server to start", func(s sight) bool { return s.facts != nil })
+	p.awaitObservation("the server to start", func(s observation) bool { return s.facts != nil })
 }
 
 func (p *pod) run(args ...string) {
@@ -131,15 +129,15 @@ func (p *pod) run(args ...string) {
 	p.t.Cleanup(p.kill)
 }
 
-func (p *pod) awaitSight(what string, test func(sight) bool) {
+func (p *pod) awaitObservation(what string, test func(observation) bool) {
 	p.t.Helper()
-	must.Become(p.t, what, func() bool { return test(p.monitor.look(p.t.Context())) })
+	must.Become(p.t, what, func() bool { return test(p.monitor.check(p.t.Context())) })
 }
 
 func (p *pod) remount() {
 	p.t.Helper()
 	digest := p.mount()
-	p.awaitSight("the files to be applied", func(s sight) bool { return s.applied == digest })
+	p.awaitObservation("the files to be applied", func(s observation) bool { return s.applied == digest })
 }
 
 // ask sends one command over the socket, on a connection of its own.

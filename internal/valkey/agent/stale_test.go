@@ -1,12 +1,11 @@
 package agent
 
 import (
-	"strings"
-	"testing"
-
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
 	"stowage.dev/stowage/test/must"
+	"strings"
+	"testing"
 )
 
 // awaitDamage fails as soon as the files are set aside.
@@ -67,17 +66,17 @@ func TestADamagedLogIsNotGivenUpForAReplicaThatWasAway(t *testing.T) {
 func TestAPrimaryWithoutItsIdentityDoesNotFollowTheOneThatItReplaced(t *testing.T) {
 	forEachServer(t, func(first *pod) {
 		servers := supervise(first, "db-0-0", "db-0-1")
-		former, heir := servers[0], servers[1]
+		former, successor := servers[0], servers[1]
 		former.stop()
-		heir.operate("CLUSTER", "FAILOVER", "TAKEOVER")
-		heir.awaitServer("the takeover", func(f *server.Facts) bool { return f.Me().Serves() && f.ClusterUp })
-		heir.fill(1000)
-		heir.stop()
-		emptyIdentity(heir)
+		successor.operate("CLUSTER", "FAILOVER", "TAKEOVER")
+		successor.awaitServer("the takeover", func(f *server.Facts) bool { return f.Me().Serves() && f.ClusterUp })
+		successor.fill(1000)
+		successor.stop()
+		emptyIdentity(successor)
 		former.boot()
 		former.awaitReady()
-		heir.boot()
-		heir.awaitDamage("older copy that db-0-0 serves")
+		successor.boot()
+		successor.awaitDamage("older copy that db-0-0 serves")
 	})
 }
 
@@ -101,7 +100,7 @@ func TestANewServerGetsOverAFirstStartThatWasCutShort(t *testing.T) {
 		only.operate("CLUSTER", "FLUSHSLOTS")
 		only.operate("CLUSTER", "SAVECONFIG")
 		only.stop()
-		write(first.t, only.logManifest(), "")
+		write(first.t, only.aofManifest(), "")
 		only.boot()
 		only.awaitServer("the server to start", func(*server.Facts) bool { return true })
 	})

@@ -3,16 +3,15 @@ package agent
 import (
 	"context"
 	"slices"
-	"time"
-
 	"stowage.dev/stowage/internal/valkey/server"
+	"time"
 )
 
 // confirmSuspicions has a cluster's only primary declare as failed the servers that it suspects. It counts the votes on
 // that when gossip arrives, and after a takeover there may be nobody left to send any. CLUSTER SHARDS would go on
 // listing the old primary as online, and clients would pick it. Meeting itself, the server hears its own gossip.
 func (m *monitor) confirmSuspicions(ctx context.Context, view server.View) {
-	if !suspectsAlone(view) || time.Since(m.metItself) < calmPace {
+	if !suspectsAlone(view) || time.Since(m.metItself) < longInterval {
 		return
 	}
 	m.metItself = time.Now()

@@ -2,11 +2,10 @@ package agent
 
 import (
 	"slices"
-	"testing"
-
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
 	"stowage.dev/stowage/test/must"
+	"testing"
 )
 
 // onlinePrimaries are the addresses that a client may pick from CLUSTER SHARDS.
@@ -35,18 +34,18 @@ func (p *pod) onlinePrimaries() []string {
 
 func TestTheHeirOfTheOnlyShardStopsListingTheOldPrimaryAsOnline(t *testing.T) {
 	forEachServer(t, func(old *pod) {
-		heir := old.sibling("db-0-1")
-		join(old, heir)
+		successor := old.sibling("db-0-1")
+		join(old, successor)
 		old.takeAllSlots()
 		old.operate("SET", "key", "1")
-		heir.copyOneKey(old)
+		successor.copyOneKey(old)
 
 		old.kill()
-		heir.awaitNode("the primary to be suspected", old.id(), func(n server.Node) bool { return n.Suspected })
-		heir.operate("CLUSTER", "FAILOVER", "TAKEOVER")
+		successor.awaitNode("the primary to be suspected", old.id(), func(n server.Node) bool { return n.Suspected })
+		successor.operate("CLUSTER", "FAILOVER", "TAKEOVER")
 
-		heir.awaitSight("the heir to be the only primary online", func(sight) bool { return slices.Equal(heir.onlinePrimaries(), []string{heir.IP}) })
-		heir.awaitNode("the old primary to be remembered", old.id(), func(n server.Node) bool { return n.Failing })
+		successor.awaitObservation("the successor to be the only primary online", func(observation) bool { return slices.Equal(successor.onlinePrimaries(), []string{successor.IP}) })
+		successor.awaitNode("the old primary to be remembered", old.id(), func(n server.Node) bool { return n.Failing })
 	})
 }
 

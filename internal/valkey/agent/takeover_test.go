@@ -1,12 +1,11 @@
 package agent
 
 import (
-	"syscall"
-	"testing"
-
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
 	"stowage.dev/stowage/test/must"
+	"syscall"
+	"testing"
 )
 
 // These tests have real servers of one cluster, in memory.
@@ -46,7 +45,7 @@ func (p *pod) operate(words ...string) {
 
 func (p *pod) awaitFacts(what string, test func(*server.Facts) bool) {
 	p.t.Helper()
-	p.awaitSight(what, func(s sight) bool { return s.facts != nil && test(s.facts) })
+	p.awaitObservation(what, func(s observation) bool { return s.facts != nil && test(s.facts) })
 }
 
 func (p *pod) awaitNode(what, id string, test func(server.Node) bool) {
@@ -56,12 +55,12 @@ func (p *pod) awaitNode(what, id string, test func(server.Node) bool) {
 
 func (p *pod) takeAllSlots() {
 	p.operate("CLUSTER", "ADDSLOTSRANGE", "0", "16383")
-	p.awaitSight("the cluster to be up", func(s sight) bool { return s.ready })
+	p.awaitObservation("the cluster to be up", func(s observation) bool { return s.ready })
 }
 
 func (p *pod) copyOneKey(primary *pod) {
 	p.operate("CLUSTER", "REPLICATE", primary.id())
-	primary.awaitSight("copies to be allowed", func(sight) bool { return primary.monitor.givesCopies })
+	primary.awaitObservation("copies to be allowed", func(observation) bool { return primary.monitor.givesCopies })
 	p.awaitFacts("the copy", func(f *server.Facts) bool { return f.LinkUp && f.Keys == 1 })
 }
 
@@ -71,12 +70,12 @@ func (p *pod) passGate(replica *pod) {
 	view, err := p.identity()
 	must.Succeed(p.t, err)
 	r := (&agent{volumes: p.volumes}).restartOn(view)
-	if !r.guarded() {
+	if !r.mayHaveReplicas() {
 		p.t.Fatalf("It would start unchecked on %+v.", view)
 	}
-	judge := func() verdict {
-		r.mates = []mate{{name: replica.Member, ip: replica.IP, state: &contract.State{Electable: true}, facts: replica.monitor.last.facts}}
-		return r.judge()
+	judge := func() decision {
+		r.peers = []peer{{name: replica.Member, ip: replica.IP, state: &contract.State{Electable: true}, facts: replica.monitor.last.facts}}
+		return r.decide()
 	}
 	if next := judge(); next.way != server.Takeover {
 		p.t.Fatalf("Got %s, want a takeover.", next)
@@ -92,45 +91,45 @@ func (p *pod) passGate(replica *pod) {
 
 func TestAnEmptiedPrimaryStartsAsAReplicaWithoutHearingOfItsHeir(t *testing.T) {
 	forEachServer(t, func(old *pod) {
-		heir := old.sibling("db-0-1")
+		successor := old.sibling("db-0-1")
 		old.newCertificates()
-		heir.bundle, heir.files.Certificates = old.bundle, old.files.Certificates
-		join(old, heir)
+		successor.bundle, successor.files.Certificates = old.bundle, old.files.Certificates
+		join(old, successor)
 		old.takeAllSlots()
 		old.operate("SET", "key", "1")
-		heir.copyOneKey(old)
+		successor.copyOneKey(old)
 
 		old.kill()
-		old.passGate(heir)
-		must.Succeed(old.t, heir.process.Signal(syscall.SIGSTOP))
+		old.passGate(successor)
+		must.Succeed(old.t, successor.process.Signal(syscall.SIGSTOP))
 		old.start()
 
-		if me := old.monitor.last.facts.Me(); me.PrimaryID != heir.id() || me.Serves() {
+		if me := old.monitor.last.facts.Me(); me.PrimaryID != successor.id() || me.Serves() {
 			old.t.Errorf("It starts as %+v.", me)
 		}
-		must.Succeed(old.t, heir.process.Signal(syscall.SIGCONT))
-		old.awaitSight("its key to be back", func(s sight) bool { return s.ready && s.facts.Keys == 1 })
-		heir.awaitNode("its new role to be known", old.id(), func(n server.Node) bool { return n.PrimaryID == heir.id() })
+		must.Succeed(old.t, successor.process.Signal(syscall.SIGCONT))
+		old.awaitObservation("its key to be back", func(s observation) bool { return s.ready && s.facts.Keys == 1 })
+		successor.awaitNode("its new role to be known", old.id(), func(n server.Node) bool { return n.PrimaryID == successor.id() })
 	})
 }
 
 func TestTheFirstKeysOfANewShardOutliveARestartOfItsPrimary(t *testing.T) {
 	forEachServer(t, func(source *pod) {
-		old, heir := source.sibling("db-1-0"), source.sibling("db-1-1")
-		old.Shard, heir.Shard = 1, 1
-		join(source, old, heir)
+		old, successor := source.sibling("db-1-0"), source.sibling("db-1-1")
+		old.Shard, successor.Shard = 1, 1
+		join(source, old, successor)
 		source.takeAllSlots()
 		source.operate("SET", "b", "1")
 		old.awaitFacts("the cluster to be up", func(f *server.Facts) bool { return f.ClusterUp })
 		old.operate("CLUSTER", "SETSLOT", "3300", "IMPORTING", source.id())
 		source.operate("MIGRATE", old.IP, "6379", "b", "0", "10000", "AUTH2", contract.OperatorUser, clusterPassword)
-		heir.copyOneKey(old)
+		successor.copyOneKey(old)
 
 		old.kill()
-		old.passGate(heir)
+		old.passGate(successor)
 		old.start()
 
 		old.awaitFacts("its key to be back", func(f *server.Facts) bool { return f.LinkUp && f.Keys == 1 })
-		source.awaitNode("its new role to be known", old.id(), func(n server.Node) bool { return n.PrimaryID == heir.id() })
+		source.awaitNode("its new role to be known", old.id(), func(n server.Node) bool { return n.PrimaryID == successor.id() })
 	})
 }

@@ -7,12 +7,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"stowage.dev/stowage/internal/kit/durable"
+	"stowage.dev/stowage/internal/valkey/contract"
 	"strings"
 	"syscall"
 	"time"
-
-	"stowage.dev/stowage/internal/kit/durable"
-	"stowage.dev/stowage/internal/valkey/contract"
 )
 
 // leastRoom is what a server needs to start and to save nodes.conf.
@@ -197,7 +196,7 @@ func writeMark(root string, m mark) error {
 
 // hasData is true in doubt.
 func (v volumes) hasData() bool {
-	_, err := os.Stat(v.logManifest())
+	_, err := os.Stat(v.aofManifest())
 	return v.Durable && !errors.Is(err, fs.ErrNotExist)
 }
 

@@ -8,17 +8,17 @@ import (
 )
 
 const (
-	// idlePatience is twice the node timeout, so that a replica has taken over by then.
-	idlePatience = 30 * time.Second
-	// workingPatience is for a server that computes, or waits for its disk or its primary.
-	workingPatience = 10 * time.Minute
+	// idleTimeout is twice the node timeout, so that a replica has taken over by then.
+	idleTimeout = 30 * time.Second
+	// busyTimeout is for a server that computes, or waits for its disk or its primary.
+	busyTimeout = 10 * time.Minute
 	// longestGap keeps a pause of the whole pod from counting against the server.
 	longestGap = 5 * time.Second
 )
 
 // watchdog tells a hung server from a busy one. One that loads its data, or runs a script, still answers.
 type watchdog struct {
-	looked       time.Time
+	checked      time.Time
 	work         work
 	silent, idle time.Duration
 	// loading means that it last said that it was loading or being sent a copy, for which it may wait doing nothing.
@@ -31,9 +31,9 @@ type work struct {
 	onDisk  bool
 }
 
-// hung takes in one look.
-func (w *watchdog) hung(seen sight, done work) bool {
-	gap := min(seen.at.Sub(w.looked), longestGap)
+// hung takes in one observation.
+func (w *watchdog) hung(seen observation, done work) bool {
+	gap := min(seen.at.Sub(w.checked), longestGap)
 	w.silent, w.idle = w.silent+gap, w.idle+gap
 	if seen.answered {
 		w.silent, w.loading = 0, seen.facts == nil || seen.facts.Syncing
@@ -41,8 +41,8 @@ func (w *watchdog) hung(seen sight, done work) bool {
 	if seen.answered || w.loading || done != w.work || done.onDisk || done.cpuTime == "" {
 		w.idle = 0
 	}
-	w.looked, w.work = seen.at, done
-	return w.idle >= idlePatience || w.silent >= workingPatience
+	w.checked, w.work = seen.at, done
+	return w.idle >= idleTimeout || w.silent >= busyTimeout
 }
 
 func workOf(pid int) work {

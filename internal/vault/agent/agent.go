@@ -14,15 +14,14 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"stowage.dev/stowage/internal/kit/durable"
+	"stowage.dev/stowage/internal/vault/contract"
+	"stowage.dev/stowage/internal/workload/supervisor"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
-
-	"stowage.dev/stowage/internal/kit/durable"
-	"stowage.dev/stowage/internal/vault/contract"
-	"stowage.dev/stowage/internal/workload/supervisor"
 )
 
 // Options are what does not change while a pod lives.
@@ -59,13 +58,13 @@ type agent struct {
 	// started is what Vault started with, and applied what it has now.
 	started *files
 	applied atomic.Pointer[files]
-	// ceremony is held for each use of keys.
-	ceremony     sync.Mutex
+	// keysMutex is held for each use of keys.
+	keysMutex    sync.Mutex
 	initializing atomic.Bool
 	// pid is Vault's, and ownLogs are the files that it appends to even while sealed.
-	pid       atomic.Int64
-	ownLogs   atomic.Pointer[[]string]
-	takeovers takeovers
+	pid        atomic.Int64
+	ownLogs    atomic.Pointer[[]string]
+	activation activationLog
 }
 
 type files struct {
@@ -99,7 +98,7 @@ func (a *agent) supervise(ctx context.Context) error {
 	command := exec.Command(a.Program, "server", "-config="+a.path(ownConfigFile), "-config="+a.path(userConfigFile))
 	// That address is for the vault command. The server would take it for that of a transit seal.
 	command.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return entry == "VAULT_ADDR="+contract.LocalAddress })
-	server, err := supervisor.Start(command, a.Output, a.takeovers.read)
+	server, err := supervisor.Start(command, a.Output, a.activation.read)
 	if err != nil {
 		return fmt.Errorf("the image needs a program vault that runs with no capability: %w", err)
 	}

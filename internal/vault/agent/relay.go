@@ -4,20 +4,19 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"golang.org/x/sys/unix"
 	"io"
 	"net"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
-	// silence is how long a member may acknowledge nothing. Vault's lock lasts 15 s, and is renewed every 5.
-	silence = 5 * time.Second
-	// dialPatience is how long gRPC waits for a connection.
-	dialPatience = 20 * time.Second
-	dialPace     = 100 * time.Millisecond
+	// ackTimeout is how long a member may acknowledge nothing. Vault's lock lasts 15 s, and is renewed every 5.
+	ackTimeout = 5 * time.Second
+	// dialTimeout is how long gRPC waits for a connection.
+	dialTimeout  = 20 * time.Second
+	dialInterval = 100 * time.Millisecond
 )
 
 // relay carries Vault's connections to etcd. Vault's own client reads its authority only once, backs off for up to two
@@ -33,16 +32,16 @@ func (a *agent) relay(ctx context.Context, listener net.Listener) {
 			continue
 		}
 		a.noteOwnLogs()
-		go a.carry(ctx, vault)
+		go a.relayConnection(ctx, vault)
 	}
 }
 
-func (a *agent) carry(ctx context.Context, vault net.Conn) {
+func (a *agent) relayConnection(ctx context.Context, vault net.Conn) {
 	defer vault.Close()
-	deadline := time.Now().Add(dialPatience)
+	deadline := time.Now().Add(dialTimeout)
 	etcd, err := a.dialEtcd(ctx)
 	for ; err != nil && ctx.Err() == nil && time.Now().Before(deadline); etcd, err = a.dialEtcd(ctx) {
-		time.Sleep(dialPace)
+		time.Sleep(dialInterval)
 	}
 	if err != nil {
 		a.log.Warn("etcd cannot be reached", "error", err)
@@ -63,7 +62,7 @@ func (a *agent) dialEtcd(ctx context.Context) (net.Conn, error) {
 		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: time.Second, Interval: time.Second},
 		Control: func(_, _ string, raw syscall.RawConn) (err error) {
 			return errors.Join(raw.Control(func(socket uintptr) {
-				err = unix.SetsockoptInt(int(socket), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(silence.Milliseconds()))
+				err = unix.SetsockoptInt(int(socket), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(ackTimeout.Milliseconds()))
 			}), err)
 		},
 	}

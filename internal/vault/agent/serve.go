@@ -8,14 +8,13 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
-	"time"
-
 	"stowage.dev/stowage/internal/vault/contract"
 	"stowage.dev/stowage/internal/workload/agentapi"
+	"time"
 )
 
-// answerTime bounds a question to Vault, which hangs while etcd is away.
-const answerTime = 2 * time.Second
+// stateTimeout bounds a question to Vault, which hangs while etcd is away.
+const stateTimeout = 2 * time.Second
 
 func (a *agent) api() *agentapi.Server {
 	api := &agentapi.Server{
@@ -27,12 +26,12 @@ func (a *agent) api() *agentapi.Server {
 		if state.Unwritable = unwritable(query[contract.AuditParameter]); state.Active {
 			state.AuditFiles = a.auditFiles()
 		} else {
-			state.Failure = a.takeovers.recentFailure(time.Now())
+			state.Failure = a.activation.recentFailure(time.Now())
 		}
 		return state, nil
 	})
-	contract.PostInit.Handle(api, ceremony(a, a.initialize))
-	contract.PostUnseal.Handle(api, ceremony(a, a.vault.unseal))
+	contract.PostInit.Handle(api, withKeysLocked(a, a.initialize))
+	contract.PostUnseal.Handle(api, withKeysLocked(a, a.vault.unseal))
 	contract.GetKeys.Handle(api, a.heldKeys)
 	contract.DeleteKeys.Handle(api, func(context.Context, agentapi.None) (agentapi.None, error) {
 		return agentapi.None{}, os.RemoveAll(a.path(keysFile))
@@ -40,18 +39,18 @@ func (a *agent) api() *agentapi.Server {
 	return api
 }
 
-// ceremony does one thing with keys at a time, and finishes it even if the operator dies meanwhile.
-func ceremony[Request any](a *agent, do func(context.Context, Request) error) func(context.Context, Request) (agentapi.None, error) {
+// withKeysLocked does one thing with keys at a time, and finishes it even if the operator dies meanwhile.
+func withKeysLocked[Request any](a *agent, do func(context.Context, Request) error) func(context.Context, Request) (agentapi.None, error) {
 	return func(ctx context.Context, request Request) (agentapi.None, error) {
-		a.ceremony.Lock()
-		defer a.ceremony.Unlock()
+		a.keysMutex.Lock()
+		defer a.keysMutex.Unlock()
 		return agentapi.None{}, do(context.WithoutCancel(ctx), request)
 	}
 }
 
 func (a *agent) heldKeys(context.Context, agentapi.None) (keys contract.Keys, err error) {
-	a.ceremony.Lock()
-	defer a.ceremony.Unlock()
+	a.keysMutex.Lock()
+	defer a.keysMutex.Unlock()
 	text, err := os.ReadFile(a.path(keysFile))
 	if err == nil {
 		err = json.Unmarshal(text, &keys)
@@ -75,7 +74,7 @@ func (a *agent) initialize(ctx context.Context, split contract.Split) error {
 }
 
 func (a *agent) state(ctx context.Context) contract.State {
-	ctx, cancel := context.WithTimeout(ctx, answerTime)
+	ctx, cancel := context.WithTimeout(ctx, stateTimeout)
 	defer cancel()
 	state := contract.State{Started: a.vault.listens(), Config: contract.Digest([]byte(a.started.Config)), Applied: a.applied.Load().digest}
 	if state.Started {

@@ -2,13 +2,12 @@ package agent
 
 import (
 	"slices"
-
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
 )
 
-// standing is what a server has proved since it started.
-type standing struct {
+// readiness is what a server has proved since it started.
+type readiness struct {
 	// joined means that most primaries have answered it. One that restarts alone believes its old nodes.conf for a while.
 	joined bool
 	// givesCopies means that it is who its replicas think it is, and not a new server at an old address.
@@ -22,7 +21,7 @@ type standing struct {
 }
 
 // update takes in new facts, and reports whether the server is ready.
-func (s *standing) update(facts *server.Facts) bool {
+func (s *readiness) update(facts *server.Facts) bool {
 	me := facts.Me()
 	followed := slices.ContainsFunc(facts.View, func(n server.Node) bool { return n.PrimaryID == me.ID })
 	s.joined = s.joined || facts.View.HasMajority(func(n server.Node) bool { return n.Myself || n.Heard })

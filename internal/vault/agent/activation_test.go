@@ -17,7 +17,7 @@ func TestFailureToTakeOver(t *testing.T) {
 		"JSON":          {`{"@level":"error","@message":"cluster setup failed","error":"no port"}` + "\n", "cluster setup failed: no port"},
 		"other errors":  {"12:00 [ERROR] core: forward request error\n12:00 [INFO]  core: post-unseal setup starting\n{\n", ""},
 	} {
-		var watched takeovers
+		var watched activationLog
 		for line := range strings.Lines(c.log) {
 			watched.read(strings.TrimSpace(line))
 		}

@@ -1,9 +1,8 @@
 package agent
 
 import (
-	"testing"
-
 	"stowage.dev/stowage/internal/valkey/server"
+	"testing"
 )
 
 func TestStanding(t *testing.T) {
@@ -46,7 +45,7 @@ func TestStanding(t *testing.T) {
 		"a replica whose disk is full":           {[]server.Facts{linked, seen(follower, true, server.Facts{ClusterUp: true, LinkUp: true, WriteFailed: true})}, false, true},
 		"a replica that copies again":            {[]server.Facts{linked, unlinked, rewriting}, false, true},
 	} {
-		var s standing
+		var s readiness
 		ready := false
 		for _, facts := range c.history {
 			ready = s.update(&facts)
@@ -79,7 +78,7 @@ func TestAFileIsBehindFromACopyUntilItIsWhole(t *testing.T) {
 		"a promotion on a full disk":       {[]server.Facts{synced, full, promotedFull}, true},
 		"a primary's full disk":            {[]server.Facts{promoted, promotedFull}, false},
 	} {
-		var s standing
+		var s readiness
 		for _, facts := range c.history {
 			s.update(&facts)
 		}

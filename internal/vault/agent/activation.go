@@ -11,8 +11,8 @@ import (
 // failureLasts outlasts the 10 s for which Vault may wait before it asks for the lock again.
 const failureLasts = 30 * time.Second
 
-// takeovers finds in Vault's log why it cannot become active. No request tells: such a node says that it stands by.
-type takeovers struct {
+// activationLog finds in Vault's log why it cannot become active. No request tells: such a node says that it stands by.
+type activationLog struct {
 	mutex sync.Mutex
 	// earlier and last are the latest errors. Vault logs the cause first, and then that its setup has failed.
 	earlier, last logged
@@ -25,7 +25,7 @@ type logged struct {
 	at    time.Time
 }
 
-func (t *takeovers) read(line string) {
+func (t *activationLog) read(line string) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	now := time.Now()
@@ -66,7 +66,7 @@ func errorIn(line string) string {
 }
 
 // recentFailure is empty once Vault no longer tries and fails.
-func (t *takeovers) recentFailure(now time.Time) string {
+func (t *activationLog) recentFailure(now time.Time) string {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	if now.Sub(t.failure.at) > failureLasts {

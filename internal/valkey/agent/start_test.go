@@ -1,12 +1,11 @@
 package agent
 
 import (
+	"stowage.dev/stowage/internal/valkey/contract"
+	"stowage.dev/stowage/internal/valkey/server"
 	"strings"
 	"testing"
 	"time"
-
-	"stowage.dev/stowage/internal/valkey/contract"
-	"stowage.dev/stowage/internal/valkey/server"
 )
 
 var someSlots = server.Slots{{First: 0, Last: 99}}
@@ -15,8 +14,8 @@ var someSlots = server.Slots{{First: 0, Last: 99}}
 func primary() server.Node { return server.Node{ID: "me", Myself: true, Epoch: 5, Slots: someSlots} }
 
 // replica follows the primary, lost it a second ago, and sees two other primaries that can vote.
-func replica(name string, edits ...func(*mate)) mate {
-	m := mate{name: name, state: &contract.State{Started: true, Ready: true, Electable: true}, facts: &server.Facts{
+func replica(name string, edits ...func(*peer)) peer {
+	m := peer{name: name, state: &contract.State{Started: true, Ready: true, Electable: true}, facts: &server.Facts{
 		Linked: true, Silence: time.Second, Keys: 10, Offset: 100,
 		View: server.View{
 			{ID: name, Myself: true, Replica: true, PrimaryID: "me"},
@@ -29,20 +28,20 @@ func replica(name string, edits ...func(*mate)) mate {
 	return m
 }
 
-func ahead(m *mate)       { m.facts.Offset++ }
-func restarted(m *mate)   { m.facts.Linked, m.facts.Offset = false, 999 }
-func fullDisk(m *mate)    { m.facts.WriteFailed = true }
-func keyless(m *mate)     { m.facts.Keys = 0 }
-func longSilent(m *mate)  { m.facts.Silence = time.Minute }
-func onlyShard(m *mate)   { m.facts.View = m.facts.View[:2] }
-func voterDown(m *mate)   { m.facts.View[2].Failing = true }
-func justElected(m *mate) { m.state.Electable = false }
-func stranger(m *mate)    { m.facts.View[0].PrimaryID = "an earlier primary" }
-func loading(m *mate)     { m.facts = nil }
-func startsEmpty(m *mate) { m.facts, m.state = nil, &contract.State{Empty: true} }
-func unreachable(m *mate) { m.facts, m.state = nil, nil }
+func ahead(m *peer)       { m.facts.Offset++ }
+func restarted(m *peer)   { m.facts.Linked, m.facts.Offset = false, 999 }
+func fullDisk(m *peer)    { m.facts.WriteFailed = true }
+func keyless(m *peer)     { m.facts.Keys = 0 }
+func longSilent(m *peer)  { m.facts.Silence = time.Minute }
+func onlyShard(m *peer)   { m.facts.View = m.facts.View[:2] }
+func voterDown(m *peer)   { m.facts.View[2].Failing = true }
+func justElected(m *peer) { m.state.Electable = false }
+func stranger(m *peer)    { m.facts.View[0].PrimaryID = "an earlier primary" }
+func loading(m *peer)     { m.facts = nil }
+func startsEmpty(m *peer) { m.facts, m.state = nil, &contract.State{Empty: true} }
+func unreachable(m *peer) { m.facts, m.state = nil, nil }
 
-func slotless(m *mate) { m.facts.View[0] = server.Node{ID: m.name, Myself: true} }
+func slotless(m *peer) { m.facts.View[0] = server.Node{ID: m.name, Myself: true} }
 
 // importing makes it the primary of a new shard, which is being sent the keys of its first slot.
 func importing(r restart) restart {
@@ -68,24 +67,24 @@ func damaged(unreadable bool, r restart) restart {
 // recalled has lost only its nodes.conf.
 func recalled(r restart) restart {
 	r = damaged(false, r)
-	r.damage.logWhole = true
+	r.damage.aofWhole = true
 	return r
 }
 
-func servesAt(epoch uint64) func(*mate) {
-	return func(m *mate) { m.facts.View[0] = server.Node{ID: m.name, Myself: true, Epoch: epoch, Slots: someSlots} }
+func servesAt(epoch uint64) func(*peer) {
+	return func(m *peer) { m.facts.View[0] = server.Node{ID: m.name, Myself: true, Epoch: epoch, Slots: someSlots} }
 }
 
-func halfTheSlots(m *mate) { m.facts.View[0].Slots = server.Slots{{First: 0, Last: 49}} }
+func halfTheSlots(m *peer) { m.facts.View[0].Slots = server.Slots{{First: 0, Last: 49}} }
 
 // restartWith has a nodes.conf that knows the replicas a and b.
-func restartWith(intact bool, asked time.Duration, mates ...mate) restart {
-	return restart{intact: intact, empty: !intact, idle: time.Second, asked: asked, mates: mates, view: server.View{
+func restartWith(intact bool, asked time.Duration, peers ...peer) restart {
+	return restart{intact: intact, empty: !intact, idle: time.Second, asked: asked, peers: peers, view: server.View{
 		primary(), {ID: "a", Hostname: "a-0.db", Replica: true, PrimaryID: "me"}, {ID: "b", Hostname: "b-0.db", Replica: true, PrimaryID: "me"},
 	}}
 }
 
-func (v verdict) String() string {
+func (v decision) String() string {
 	switch {
 	case v.promote != nil && v.wait != "":
 		return string(v.way) + " " + v.promote.name
@@ -108,7 +107,7 @@ func (v verdict) String() string {
 func TestJudge(t *testing.T) {
 	const (
 		lost, intact                  = false, true
-		first, soon, later, muchLater = 0, time.Second, electionPatience + time.Second, server.FailoverLifetime + time.Second
+		first, soon, later, muchLater = 0, time.Second, forcedElectionTimeout + time.Second, server.FailoverLifetime + time.Second
 	)
 	migrating := restartWith(intact, first, replica("a"))
 	migrating.view[0].Migrating = map[int]string{1: "voter"}
@@ -128,7 +127,7 @@ func TestJudge(t *testing.T) {
 		"lost, with a replica that will be empty":   {restartWith(lost, first, replica("a", startsEmpty)), "no copy"},
 		"lost, with a replica that is loading":      {restartWith(lost, first, replica("a", loading)), "wait"},
 		"lost, with a replica out of reach":         {restartWith(lost, muchLater, replica("a", unreachable)), "wait"},
-		"lost, with a mate that it never met":       {restartWith(lost, first, replica("c", unreachable)), "no copy"},
+		"lost, with a peer that it never met":       {restartWith(lost, first, replica("c", unreachable)), "no copy"},
 		"lost, with keys that follow another":       {restartWith(lost, first, replica("a", stranger)), "wait"},
 		"lost, and replaced":                        {restartWith(lost, soon, replica("a"), replica("b", servesAt(6))), "follow b"},
 		"lost, and replaced twice":                  {restartWith(lost, soon, replica("a", servesAt(6)), replica("b", servesAt(7))), "follow b"},
@@ -187,7 +186,7 @@ func TestJudge(t *testing.T) {
 		"intact, while an election may still finish": {restartWith(intact, later, replica("a", unreachable)), "wait"},
 		"intact, once no election can":               {restartWith(intact, muchLater, replica("a")), "start"},
 	} {
-		if got := c.restart.judge(); got.String() != c.want {
+		if got := c.restart.decide(); got.String() != c.want {
 			t.Errorf("A primary that is %s: got %s (%s), want %s.", name, got, got.wait, c.want)
 		}
 	}
@@ -205,27 +204,27 @@ func TestWhoIsGuarded(t *testing.T) {
 		"one that has never been sent any":   {restart{view: server.View{{Myself: true}}}, false},
 		"a replica with its primary's marks": {restart{view: server.View{{Myself: true, Replica: true, Importing: map[int]string{1: "voter"}}}}, false},
 	} {
-		if got := c.restart.guarded(); got != c.want {
+		if got := c.restart.mayHaveReplicas(); got != c.want {
 			t.Errorf("For %s, got %t.", name, got)
 		}
 	}
 }
 
 func TestAWaitNamesTheServerThatMayHaveACopy(t *testing.T) {
-	if got := restartWith(false, 0, replica("a", startsEmpty), replica("b", unreachable)).judge(); !strings.Contains(got.wait, "waits for b,") {
+	if got := restartWith(false, 0, replica("a", startsEmpty), replica("b", unreachable)).decide(); !strings.Contains(got.wait, "waits for b,") {
 		t.Errorf("Got %q.", got.wait)
 	}
 }
 
 func TestAWaitNeverAdvisesDeletingAServerThatServesTheCopy(t *testing.T) {
-	got := restartWith(false, 0, replica("a", servesAt(4))).judge()
+	got := restartWith(false, 0, replica("a", servesAt(4))).decide()
 	if !strings.Contains(got.wait, "that a serves") || strings.Contains(got.wait, "delete its pod") {
 		t.Errorf("Got %q.", got.wait)
 	}
 }
 
 func TestAnIntactPrimaryNeverSaysThatItHasLostItsData(t *testing.T) {
-	if got := restartWith(true, time.Second, replica("a", longSilent)).judge(); strings.Contains(got.wait, "lost") {
+	if got := restartWith(true, time.Second, replica("a", longSilent)).decide(); strings.Contains(got.wait, "lost") {
 		t.Errorf("Got %q.", got.wait)
 	}
 }

@@ -17,26 +17,26 @@ var (
 	timestamp       = regexp.MustCompile(`^\d+:\w .*? [#*] `)
 )
 
-// complaints are lines of one run's log.
-type complaints struct {
+// logFindings are lines of one run's log.
+type logFindings struct {
 	// log is the first about the append-only file, and sync the last about copying a primary.
 	log, sync                  string
 	identity, unsuited, loaded bool
 }
 
-// output keeps the complaints in a server's log.
-type output struct {
+// logWatcher keeps what a server's log says is wrong.
+type logWatcher struct {
 	mutex sync.Mutex
-	kept  complaints
+	kept  logFindings
 }
 
-func (o *output) complaints() complaints {
+func (o *logWatcher) findings() logFindings {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
 	return o.kept
 }
 
-func (o *output) note(line string) {
+func (o *logWatcher) note(line string) {
 	const longest = 300
 	words := strings.TrimSpace(timestamp.ReplaceAllString(line, ""))
 	words = strings.TrimRight(strings.ToValidUTF8(words[:min(len(words), longest)], ""), ".")

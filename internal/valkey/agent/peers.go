@@ -3,39 +3,38 @@ package agent
 import (
 	"context"
 	"slices"
-	"sync"
-	"time"
-
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
+	"sync"
+	"time"
 )
 
-// mate is another server of the same shard. Its state is nil if its agent cannot be reached, and its facts are nil
+// peer is another server of the same shard. Its state is nil if its agent cannot be reached, and its facts are nil
 // unless its server answers.
-type mate struct {
+type peer struct {
 	name, ip string
 	state    *contract.State
 	facts    *server.Facts
 }
 
-func (m mate) follows(id string) bool { return m.facts != nil && m.facts.Me().PrimaryID == id }
+func (m peer) follows(id string) bool { return m.facts != nil && m.facts.Me().PrimaryID == id }
 
-func (m mate) serves() bool { return m.facts != nil && m.facts.Me().Serves() && m.state.Ready }
+func (m peer) serves() bool { return m.facts != nil && m.facts.Me().Serves() && m.state.Ready }
 
 // lacksOpenSlots reports whether it has to be told of a primary's as it takes over, which no election allows for.
-func (m mate) lacksOpenSlots(primary server.Node) bool {
+func (m peer) lacksOpenSlots(primary server.Node) bool {
 	return len(primary.Migrating)+len(primary.Importing) > 0 && !m.facts.SharesOpenSlots()
 }
 
 // node is its own line, at the address where it was found.
-func (m mate) node() server.Node {
+func (m peer) node() server.Node {
 	node := m.facts.Me()
 	node.IP = m.ip
 	return node
 }
 
-// findMates asks each at the address that a view has, and at the one that DNS has. Either may be out of date.
-func (a *agent) findMates(ctx context.Context, view server.View) ([]mate, server.Login, error) {
+// findShardPeers asks each at the address that a view has, and at the one that DNS has. Either may be out of date.
+func (a *agent) findShardPeers(ctx context.Context, view server.View) ([]peer, server.Login, error) {
 	mounted, err := a.readFiles()
 	if err != nil {
 		return nil, server.Login{}, err
@@ -47,33 +46,33 @@ func (a *agent) findMates(ctx context.Context, view server.View) ([]mate, server
 			names = append(names, name)
 		}
 	}
-	mates, login, err := a.findMembers(ctx, mounted, names, view)
-	return slices.DeleteFunc(mates, func(m mate) bool {
+	peers, login, err := a.findPeers(ctx, mounted, names, view)
+	return slices.DeleteFunc(peers, func(m peer) bool {
 		return m.state == nil && !slices.Contains(mounted.Shards[a.Shard], m.name)
 	}), login, err
 }
 
-func (a *agent) findMembers(ctx context.Context, mounted files, names []string, view server.View) ([]mate, server.Login, error) {
+func (a *agent) findPeers(ctx context.Context, mounted files, names []string, view server.View) ([]peer, server.Login, error) {
 	login, err := a.peerLogin(mounted)
 	if err != nil {
 		return nil, login, err
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return name == a.Member })
-	mates := make([]mate, len(names))
+	peers := make([]peer, len(names))
 	var group sync.WaitGroup
 	for i, name := range names {
-		group.Go(func() { mates[i] = a.findMate(ctx, name, view, login) })
+		group.Go(func() { peers[i] = a.findPeer(ctx, name, view, login) })
 	}
 	group.Wait()
-	return mates, login, nil
+	return peers, login, nil
 }
 
-func (a *agent) findMate(ctx context.Context, name string, view server.View, login server.Login) mate {
+func (a *agent) findPeer(ctx context.Context, name string, view server.View, login server.Login) peer {
 	ctx, cancel := context.WithTimeout(ctx, 4*time.Second)
 	defer cancel()
-	answers := make(chan mate, len(view)+1)
+	answers := make(chan peer, len(view)+1)
 	ask := func(ips ...string) {
-		found := mate{name: name}
+		found := peer{name: name}
 		for _, ip := range ips {
 			if state, err := contract.AskAgent(ctx, ip, a.Namespace, name); err == nil {
 				found.ip, found.state = ip, state
@@ -93,7 +92,7 @@ func (a *agent) findMate(ctx context.Context, name string, view server.View, log
 			go ask(node.IP)
 		}
 	}
-	found := mate{name: name}
+	found := peer{name: name}
 	for ; asked > 0 && found.state == nil; asked-- {
 		found = <-answers
 	}
@@ -108,8 +107,8 @@ func (a *agent) findMate(ctx context.Context, name string, view server.View, log
 }
 
 // promote gives a replica the place of this server, whose own line is me.
-func (a *agent) promote(ctx context.Context, me server.Node, m mate, login server.Login, way server.Failover) {
-	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+func (a *agent) promote(ctx context.Context, me server.Node, m peer, login server.Login, way server.Failover) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	err := server.With(ctx, "tcp", address(m.ip), login, func(conn *server.Conn) error {
 		if m.lacksOpenSlots(me) {
