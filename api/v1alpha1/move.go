@@ -162,6 +162,12 @@ type ClaimMove struct {
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	Volume string `json:"volume"`
 
+	// Name is the claim's, before and after. It defaults to <volume>-<pod>.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	Name string `json:"name,omitempty"`
+
 	// UID is that of the claim that is replaced. A fill has none.
 	// +optional
 	// +kubebuilder:validation:Type=string
@@ -198,6 +204,11 @@ type ClaimMove struct {
 // PinnedSource is a source and the UID of its claim.
 type PinnedSource struct {
 	Source `json:",inline"`
+	// Name is the claim's. It defaults to <volume>-<pod>.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	Name string `json:"name,omitempty"`
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=64
 	UID types.UID `json:"uid"`

@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"cmp"
+
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -41,16 +43,27 @@ type VolumeChangeList struct {
 //
 // +kubebuilder:validation:XValidation:rule="self.operation != 'Grow' || has(self.claims)",message="a growth needs claims"
 // +kubebuilder:validation:XValidation:rule="has(self.moves) == (self.operation in ['Move', 'Fill', 'Rollback'])",message="moves belong to the operations Move, Fill and Rollback"
+// +kubebuilder:validation:XValidation:rule="has(self.statefulSet) != has(self.selectedClaim)",message="set exactly one of statefulSet and selectedClaim"
+// +kubebuilder:validation:XValidation:rule="!has(self.statefulSet) || has(self.pod)",message="a change of a StatefulSet needs a pod"
+// +kubebuilder:validation:XValidation:rule="!has(self.selectedClaim) || (self.operation == 'Grow' && self.expansion == 'Online')",message="a selected claim only grows online"
 type VolumeChangeSpec struct {
-	// StatefulSet is the set that the pod belongs to.
+	// StatefulSet is the target, if that is a StatefulSet.
+	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
-	StatefulSet string `json:"statefulSet"`
+	StatefulSet string `json:"statefulSet,omitempty"`
 
-	// Pod is the name of the pod, which need not exist.
+	// SelectedClaim is the target, if that is a claim which the policy's claimSelector matches.
+	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
-	Pod string `json:"pod"`
+	SelectedClaim string `json:"selectedClaim,omitempty"`
+
+	// Pod is the name of the pod, which need not exist. For a selected claim, it is one that had the claim mounted, if any did.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	Pod string `json:"pod,omitempty"`
 
 	// Operation is the kind of work.
 	// +optional
@@ -88,6 +101,26 @@ type VolumeChangeSpec struct {
 	Retry int32 `json:"retry,omitempty"`
 }
 
+// ClaimName is the claim in which the change finds a volume.
+func (s *VolumeChangeSpec) ClaimName(volume string) string {
+	name := ""
+	note := func(has, in string) {
+		if has == volume {
+			name = cmp.Or(name, in)
+		}
+	}
+	for i := range s.Claims {
+		note(s.Claims[i].Volume, s.Claims[i].Name)
+	}
+	for i := range s.Moves {
+		note(s.Moves[i].Volume, s.Moves[i].Name)
+		for _, source := range s.Moves[i].From {
+			note(source.Volume, source.Name)
+		}
+	}
+	return cmp.Or(name, volume+"-"+s.Pod)
+}
+
 // Operation is a kind of change.
 //
 // +kubebuilder:validation:Enum=Grow;Move;Fill;Rollback;Replace
@@ -111,10 +144,16 @@ const (
 // ClaimChange pins one claim, and gives its new size.
 // +kubebuilder:validation:XValidation:rule="[self.size].all(v, string(v).matches('^[+]?[0-9]+([.][0-9]*)?([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$'))",message="must be a size, such as 20Gi",fieldPath=".size"
 type ClaimChange struct {
-	// Volume is the name of the claim template. The claim is <volume>-<pod>.
+	// Volume is the name of the claim template.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	Volume string `json:"volume"`
+
+	// Name is the claim's. It defaults to <volume>-<pod>.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	Name string `json:"name,omitempty"`
 
 	// UID is the claim's. Another claim of the same name is never touched.
 	// +kubebuilder:validation:Type=string

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 // setAllow applies --allow for some volumes, or for all if none is given. A volume with an allow of its own gets the
@@ -15,7 +15,7 @@ func setAllow(policy *v1alpha1.VolumePolicy, level v1alpha1.Allow, volumes ...st
 		return
 	}
 	spec := &policy.Spec
-	followsSpec := func(volume string) bool { return plan.Override(policy, volume).Allow == "" }
+	followsSpec := func(volume string) bool { return model.Override(policy, volume).Allow == "" }
 	if len(volumes) == 0 || slices.ContainsFunc(volumes, followsSpec) || !spec.Allow.Includes(level) {
 		spec.Allow = level
 	}
@@ -30,7 +30,7 @@ func setAllow(policy *v1alpha1.VolumePolicy, level v1alpha1.Allow, volumes ...st
 func allowNotes(policy *v1alpha1.VolumePolicy) []string {
 	var notes []string
 	for _, volume := range policy.Spec.Volumes {
-		if own := plan.AllowFor(policy, volume.Name); !own.Includes(policy.Spec.Allow) {
+		if own := model.AllowFor(policy, volume.Name); !own.Includes(policy.Spec.Allow) {
 			notes = append(notes, fmt.Sprintf("Volume %s is held to allow: %s.", volume.Name, own))
 		}
 	}
@@ -44,7 +44,7 @@ func (e edit) allowChanges() []string {
 		said = append(said, fmt.Sprintf("It now has allow: %s, and had %s.", now, was))
 	}
 	for _, volume := range e.after.Spec.Volumes {
-		if was := plan.Override(e.before, volume.Name).Allow; volume.Allow != was {
+		if was := model.Override(e.before, volume.Name).Allow; volume.Allow != was {
 			said = append(said, fmt.Sprintf("Volume %s now has allow: %s, and had %s.", volume.Name, volume.Allow, was))
 		}
 	}

@@ -8,7 +8,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
+	"stowage.dev/stowage/internal/volume/template"
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
@@ -44,11 +45,11 @@ func applySet(live *appsv1.StatefulSet, sent sentSet) *appliedSet {
 	}
 	// Record has refused a stored size that would take hours to compare.
 	a.editsTemplates = pending.EditsTemplates(live, a.request)
-	a.edits, a.repeats = edits, !plan.AsksMore(live, stored, edits)
+	a.edits, a.repeats = edits, !template.AsksMore(live, stored, edits)
 	a.refusal = cmp.Or(a.refusal, checkVersion(sent, live), checkImmutable(live, stored), checkStrategy(sent, stored))
 	added, removed := pending.Reshape(stored)
 	a.reshapes = len(added)+len(removed) > 0
-	plan.StageUpdate(stored, live.Spec.Template)
+	statefulset.StageUpdate(stored, live.Spec.Template)
 	*live = *stored
 	return a
 }
@@ -57,7 +58,7 @@ func applySet(live *appsv1.StatefulSet, sent sentSet) *appliedSet {
 func (o overlay) followDefaultClass() {
 	for name, sent := range o.applied {
 		set := o.index().sets[name]
-		plan.FormerClassesAfter(o.setOf(smallestPolicy(set), set), o.classes, sent.edits).WriteTo(set)
+		template.FormerClassesAfter(o.setOf(smallestPolicy(set), set), o.classes, sent.edits).WriteTo(set)
 	}
 }
 
@@ -85,9 +86,9 @@ func merged(live *appsv1.StatefulSet, sent sentSet) *appsv1.StatefulSet {
 
 // refusal says why a set of the file would be turned away, given the policy that is in force when it is sent.
 func (o overlay) refusal(e fileEdit, set *appsv1.StatefulSet) error {
-	sent, check := o.applied[set.Name], plan.CheckEdit
+	sent, check := o.applied[set.Name], template.CheckEdit
 	if sent.isNew {
-		check = plan.CheckStart
+		check = template.CheckStart
 	}
 	switch err := cmp.Or(sent.refusal, check(e.after, o.setOf(e.after, set))); {
 	case err != nil:
@@ -110,10 +111,10 @@ func (o overlay) needsFilesPolicy(e fileEdit, set *appsv1.StatefulSet) bool {
 	if !e.inFile || !sent.editsTemplates || sent.repeats {
 		return false
 	}
-	return !e.covered(set) || (sent.reshapes && (!plan.Recreates(e.before, set) || plan.CheckEdit(e.before, o.setOf(e.before, set)) != nil))
+	return !e.covered(set) || (sent.reshapes && (!template.Recreates(e.before, set) || template.CheckEdit(e.before, o.setOf(e.before, set)) != nil))
 }
 
 // covered reports whether the policy targets a set already.
 func (e edit) covered(set *appsv1.StatefulSet) bool {
-	return e.before != nil && plan.Targets(e.before, set)
+	return e.before != nil && statefulset.Targets(e.before, set)
 }

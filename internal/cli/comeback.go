@@ -10,6 +10,8 @@ import (
 
 	"stowage.dev/stowage/internal/eviction"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/preview"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 // placement is the cluster's nodes and volumes, by name. It is empty if the user may not list them.
@@ -20,9 +22,9 @@ type placement struct {
 }
 
 // preview reads the cluster's nodes and volumes only for a plan that stops a pod, and only once.
-func (s *inventory) preview(ctx context.Context, world plan.PolicyState) (preview plan.Preview, caveats []string, err error) {
-	preview = plan.ForPreview(plan.PreviewState{
-		PolicyState: world, Quotas: s.quotas.Items, Budgets: s.budgets.Items, Neighbours: s.neighbours(world.Sets),
+func (s *inventory) preview(ctx context.Context, world plan.State) (previewed preview.Preview, caveats []string, err error) {
+	previewed = preview.Of(preview.Input{
+		State: world, Quotas: s.quotas.Items, Budgets: s.budgets.Items, Neighbours: s.neighbours(world.Sets),
 		Comeback: func() eviction.State {
 			if s.shared.placement == nil {
 				s.shared.placement, err = s.readPlacement(ctx)
@@ -33,7 +35,7 @@ func (s *inventory) preview(ctx context.Context, world plan.PolicyState) (previe
 			return eviction.State{Claims: s.index().claims, Volumes: s.shared.placement.volumes, Nodes: s.shared.placement.nodes}
 		},
 	})
-	return preview, caveats, err
+	return previewed, caveats, err
 }
 
 func (c cluster) readPlacement(ctx context.Context) (*placement, error) {
@@ -53,7 +55,7 @@ func (c cluster) readPlacement(ctx context.Context) (*placement, error) {
 }
 
 // neighbours are the sets' pods, and any other that uses one of their claims.
-func (s *inventory) neighbours(sets []plan.Set) []corev1.Pod {
+func (s *inventory) neighbours(sets []statefulset.Set) []corev1.Pod {
 	found := map[string]*corev1.Pod{}
 	for _, set := range sets {
 		for _, pod := range set.Pods {

@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
 )
 
@@ -26,12 +28,12 @@ type goal func(context.Context, cluster, *v1alpha1.VolumePolicy, []*v1alpha1.Vol
 
 // verdictOf goes by the status alone.
 func verdictOf(policy *v1alpha1.VolumePolicy) verdict {
-	switch report := plan.ReportOf(policy.Status.Conditions); {
+	switch said := report.Of(policy.Status.Conditions); {
 	case policy.Status.ObservedGeneration != policy.Generation:
 		return unseen
-	case report.Reason == v1alpha1.ReasonSatisfied:
+	case said.Reason == v1alpha1.ReasonSatisfied:
 		return reached
-	case report.Stalled || report.Reason == v1alpha1.ReasonPaused:
+	case said.Stalled || said.Reason == v1alpha1.ReasonPaused:
 		return stuck
 	default:
 		return underWay
@@ -59,15 +61,15 @@ func untilReady(ctx context.Context, c cluster, policy *v1alpha1.VolumePolicy, _
 	if err != nil {
 		return unseen, err
 	}
-	now := plan.ForPolicy(world)
-	if declaresOtherwise(policy.Status.Claims, now.Claims) || (asDeclared(plan.ReportOf(policy.Status.Conditions)) && !asDeclared(now.Report)) {
+	now := plan.For(world)
+	if declaresOtherwise(policy.Status.Claims, now.Claims) || (asDeclared(report.Of(policy.Status.Conditions)) && !asDeclared(now.Report)) {
 		return unseen, nil
 	}
 	return said, nil
 }
 
 // asDeclared leaves it to the operator whether autoGrow could act, which does depend on the classes.
-func asDeclared(report plan.Report) bool {
+func asDeclared(report report.Report) bool {
 	return report.Reason == v1alpha1.ReasonSatisfied || report.Reason == v1alpha1.ReasonAutoGrowBlocked
 }
 
@@ -85,15 +87,15 @@ func declaresOtherwise(shown, now []v1alpha1.ClaimStatus) bool {
 // untilRestored is reached with the stall RolledBack, which is how a rollback ends while the move is still declared.
 func untilRestored(kept []string) goal {
 	return func(_ context.Context, _ cluster, policy *v1alpha1.VolumePolicy, changes []*v1alpha1.VolumeChange) (verdict, error) {
-		said, reason := verdictOf(policy), plan.ReportOf(policy.Status.Conditions).Reason
+		said, reason := verdictOf(policy), report.Of(policy.Status.Conditions).Reason
 		waiting := slices.ContainsFunc(policy.Status.Replaced, func(r v1alpha1.ReplacedVolume) bool { return slices.Contains(kept, r.Name) })
 		// The status of a policy that cannot be used lists nothing.
 		waiting = waiting || len(policy.Status.Claims) == 0
 		busy, failed := false, false
 		for _, change := range changes {
 			if slices.ContainsFunc(change.Spec.Moves, func(m v1alpha1.ClaimMove) bool { return m.Restore != nil && slices.Contains(kept, m.Restore.Name) }) {
-				busy = busy || plan.Busy(change)
-				failed = failed || (change.Spec.PolicyGeneration == policy.Generation && plan.ReportOf(change.Status.Conditions).Stalled)
+				busy = busy || model.Busy(change)
+				failed = failed || (change.Spec.PolicyGeneration == policy.Generation && report.Of(change.Status.Conditions).Stalled)
 			}
 		}
 		switch {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
 )
 
 func TestWhenARollbackIsDone(t *testing.T) {
@@ -24,7 +24,7 @@ func TestWhenARollbackIsDone(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			policy := &v1alpha1.VolumePolicy{Status: c.status}
-			plan.Stall(c.stall, "").SetConditions(&policy.Status.Conditions, 0, time.Now())
+			report.Stall(c.stall, "").SetConditions(&policy.Status.Conditions, 0, time.Now())
 			if got, err := untilRestored([]string{"kept"})(t.Context(), cluster{}, policy, nil); got != c.want || err != nil {
 				t.Errorf("got %v and %v, want %v", got, err, c.want)
 			}

@@ -7,7 +7,8 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/eviction"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/observe"
 )
 
 // index spares each set a walk through its whole namespace.
@@ -35,7 +36,7 @@ func (s *inventory) index() *index {
 		return s.indexed
 	}
 	stem := func(name string) []string {
-		stem, _, _ := plan.SplitOrdinal(name)
+		stem, _, _ := model.SplitNumber(name)
 		return []string{stem}
 	}
 	s.indexed = &index{
@@ -49,12 +50,12 @@ func (s *inventory) index() *index {
 		pods:     groupBy(s.pods.Items, func(pod *corev1.Pod) []string { return stem(pod.Name) }),
 		users:    groupBy(s.pods.Items, eviction.ClaimNames),
 		numbered: groupBy(s.claims.Items, func(claim *corev1.PersistentVolumeClaim) []string { return stem(claim.Name) }),
-		kept:     groupBy(s.claims.Items, func(claim *corev1.PersistentVolumeClaim) []string { return []string{plan.KeptIn(claim)} }),
+		kept:     groupBy(s.claims.Items, func(claim *corev1.PersistentVolumeClaim) []string { return []string{model.KeptIn(claim)} }),
 		policies: map[string][]string{}, changes: map[string][]v1alpha1.VolumeChange{},
 	}
 	for _, change := range s.changes {
-		set := stem(plan.PodOfChange(change.Name))[0]
-		s.indexed.changes[set] = append(s.indexed.changes[set], change)
+		key := observe.TargetOfChange(&change)
+		s.indexed.changes[key] = append(s.indexed.changes[key], change)
 	}
 	for i := range s.policies {
 		for _, set := range s.targets(&s.policies[i]) {

@@ -17,8 +17,11 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/kit/pick"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
+	"stowage.dev/stowage/internal/volume/template"
 )
 
 // inventory is a namespace as it was read. It stands in for the operator's cache, and can have a file laid over it.
@@ -33,7 +36,7 @@ type inventory struct {
 	indexed   *index
 
 	// These are read only for a plan.
-	classes plan.Classes
+	classes model.Classes
 	quotas  corev1.ResourceQuotaList
 	budgets policyv1.PodDisruptionBudgetList
 	// caveats say what could not be read.
@@ -42,7 +45,7 @@ type inventory struct {
 
 // shared is what belongs to no namespace, and so is read once for all the plans of a run. Each part is nil until then.
 type shared struct {
-	classes *plan.Classes
+	classes *model.Classes
 	// guessed means that the classes have the chart's onlineProvisioners, as the operator's could not be read.
 	guessed   bool
 	placement *placement
@@ -78,7 +81,7 @@ func (c cluster) inventoryForPlan(ctx context.Context) (*inventory, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.shared.classes, c.shared.guessed = &plan.Classes{All: classes.Items, OnlineProvisioners: provisioners}, guessed
+		c.shared.classes, c.shared.guessed = &model.Classes{All: classes.Items, OnlineProvisioners: provisioners}, guessed
 	}
 	s.classes = *c.shared.classes
 	if c.shared.guessed && s.installed {
@@ -105,13 +108,14 @@ func (s *inventory) resolve(name string) (target, error) {
 }
 
 // world is what the policy's controller would observe, but for statistics and a recreate's journal.
-func (s *inventory) world(ctx context.Context, policy *v1alpha1.VolumePolicy) (plan.PolicyState, error) {
-	world := plan.PolicyState{Now: time.Now(), Policy: policy, Classes: s.classes}
+func (s *inventory) world(ctx context.Context, policy *v1alpha1.VolumePolicy) (plan.State, error) {
+	world := plan.State{Now: time.Now(), Policy: policy, Classes: s.classes}
 	for _, set := range s.targets(policy) {
 		world.Sets = append(world.Sets, s.setOf(policy, set))
 	}
+	world.Selection.Changes = s.index().changes[observe.ByClaimSelector]
 	var err error
-	world.Selected, err = observe.Selected(ctx, s, s.cluster, policy)
+	world.Selection.Claims, err = observe.Selected(ctx, s, s.cluster, policy)
 	return world, err
 }
 
@@ -125,23 +129,23 @@ func (s *inventory) List(ctx context.Context, list client.ObjectList, options ..
 }
 
 func (s *inventory) targets(policy *v1alpha1.VolumePolicy) []*appsv1.StatefulSet {
-	return pick.Where(s.candidates(policy.Spec.Target), func(set *appsv1.StatefulSet) bool { return plan.Targets(policy, set) })
+	return pick.Where(s.candidates(policy.Spec.Target), func(set *appsv1.StatefulSet) bool { return statefulset.Targets(policy, set) })
 }
 
-func (s *inventory) setOf(policy *v1alpha1.VolumePolicy, statefulSet *appsv1.StatefulSet) plan.Set {
+func (s *inventory) setOf(policy *v1alpha1.VolumePolicy, statefulSet *appsv1.StatefulSet) statefulset.Set {
 	index, name := s.index(), statefulSet.Name
-	set := plan.Set{
+	set := statefulset.Set{
 		StatefulSet: statefulSet, Pods: map[int]*corev1.Pod{}, Claims: map[string]*corev1.PersistentVolumeClaim{},
 		Kept: index.kept[name], Changes: index.changes[name],
 		Rivals: pick.Where(index.policies[name], func(other string) bool { return other != policy.Name }),
 	}
 	for _, pod := range index.pods[name] {
-		if _, ordinal, _ := plan.SplitOrdinal(pod.Name); pod.Labels[appsv1.StatefulSetPodNameLabel] != "" {
+		if _, ordinal, _ := model.SplitNumber(pod.Name); pod.Labels[appsv1.StatefulSetPodNameLabel] != "" {
 			set.Pods[ordinal] = pod
 		}
 	}
-	for _, volume := range plan.EditVolumes(policy, statefulSet) {
-		for _, claim := range index.numbered[plan.ClaimName(volume, name)] {
+	for _, volume := range template.EditVolumes(policy, statefulSet) {
+		for _, claim := range index.numbered[statefulset.ClaimName(volume, name)] {
 			set.Claims[claim.Name] = claim
 		}
 	}

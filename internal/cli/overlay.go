@@ -13,7 +13,8 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/cli/view"
 	"stowage.dev/stowage/internal/crd"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/preview"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 // reasonEditRefused blocks a plan whose StatefulSet the API server or the webhook would turn away.
@@ -126,7 +127,7 @@ func (o overlay) plans(ctx context.Context, allow v1alpha1.Allow) ([]view.Plan, 
 			}
 			refusal := o.refusal(e, set)
 			if refusal != nil {
-				p.Blockers = append(p.Blockers, plan.Blocker{Reason: reasonEditRefused, Message: fmt.Sprintf("StatefulSet %s: %v.", set.Name, refusal)})
+				p.Blockers = append(p.Blockers, preview.Blocker{Reason: reasonEditRefused, Message: fmt.Sprintf("StatefulSet %s: %v.", set.Name, refusal)})
 			}
 			p.Notes = append(p.Notes, o.setNotes(e, set)...)
 			matters = matters || refusal != nil || sent.editsTemplates || len(set.Spec.VolumeClaimTemplates) > 0
@@ -174,7 +175,7 @@ func (o overlay) setNotes(e fileEdit, set *appsv1.StatefulSet) []string {
 // missingClasses are no blockers for a new set, as volumes that are made by hand may name any class.
 func (o overlay) missingClasses(policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) []string {
 	var notes []string
-	volumes, _ := plan.Declared(policy, set) // The policy stalls on an error.
+	volumes, _ := statefulset.Declared(policy, set) // The policy stalls on an error.
 	for _, volume := range volumes {
 		if class := ptr.Deref(volume.Class, ""); class != "" && !o.classes.Has(class) {
 			notes = append(notes, fmt.Sprintf("There is no StorageClass %s, so the claims of %s bind only to volumes that are made by hand. %s",

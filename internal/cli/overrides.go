@@ -15,7 +15,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/cli/view"
 	"stowage.dev/stowage/internal/kit/untrusted"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
@@ -28,11 +28,11 @@ func overridden(policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) []string
 			notes = append(notes, fmt.Sprintf("The claims of %s follow the %s in the policy's spec.volumes, and not the %s in StatefulSet %s.",
 				template.Name, declared, asked, set.Name))
 		}
-		override, size := plan.Override(policy, template.Name), template.Spec.Resources.Requests.Storage()
+		override, size := model.Override(policy, template.Name), template.Spec.Resources.Requests.Storage()
 		if override.Size != nil && (untrusted.CheckQuantity(size.String()) != nil || !override.Size.Equal(*size)) {
 			differs(override.Size.String(), size.String())
 		}
-		if declared, asked := override.StorageClassName, plan.ClassOf(&template); declared != nil && !ptr.Equal(declared, asked) {
+		if declared, asked := override.StorageClassName, model.ClassOf(&template); declared != nil && !ptr.Equal(declared, asked) {
 			differs("class "+*declared, describeClass(asked))
 		}
 		if declared, asked := override.VolumeAttributesClassName, template.Spec.VolumeAttributesClassName; declared != nil && asked != nil && *declared != *asked {
@@ -62,7 +62,7 @@ func (c cluster) widen(ctx context.Context, status *view.Status) error {
 		return err
 	}
 	for i := range claims.Items {
-		status.Classes[client.ObjectKeyFromObject(&claims.Items[i])] = ptr.Deref(plan.ClassOf(&claims.Items[i]), "")
+		status.Classes[client.ObjectKeyFromObject(&claims.Items[i])] = ptr.Deref(model.ClassOf(&claims.Items[i]), "")
 	}
 	sets, err := c.statefulSets(ctx)
 	if err != nil {

@@ -11,7 +11,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/cli/view"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 type planOptions struct {
@@ -171,7 +171,7 @@ func largerNotes(policy *v1alpha1.VolumePolicy, larger []v1alpha1.ClaimStatus) [
 		}
 		said = append(said, row.Volume)
 		remedy := "Only `--allow Shrink` makes them smaller, by a move."
-		switch override := plan.Override(policy, row.Volume); {
+		switch override := model.Override(policy, row.Volume); {
 		case policy.Spec.Target.ClaimSelector != nil:
 			remedy = "A claimSelector never shrinks them."
 		case override.AutoGrow != nil:

@@ -13,8 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/write"
 )
 
@@ -111,11 +112,11 @@ func (c cluster) stillHeld(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, e
 // holder returns the change that holds a pod, or nil if that is gone.
 func (c cluster) holder(ctx context.Context, pod *corev1.Pod) (*v1alpha1.VolumeChange, error) {
 	changes, err := c.changes(ctx)
-	if change := named(changes, plan.HeldBy(pod)); change != nil && change.Spec.Pod == pod.Name {
+	if change := named(changes, model.HeldBy(pod)); change != nil && change.Spec.Pod == pod.Name {
 		return change, nil
 	}
 	for i := range changes {
-		if changes[i].Spec.Pod == pod.Name && plan.Holds(&changes[i], pod) {
+		if changes[i].Spec.Pod == pod.Name && change.Holds(&changes[i], pod) {
 			return &changes[i], nil // The pod has lost its annotation.
 		}
 	}
@@ -157,15 +158,15 @@ func (a *app) releaseAlone(ctx context.Context, c cluster, pod *corev1.Pod) erro
 		if held == nil {
 			return err
 		}
-		change, err := c.holder(ctx, held)
+		vc, err := c.holder(ctx, held)
 		if err != nil {
 			return err
 		}
-		world, err := c.moveState(ctx, held, change)
+		world, err := c.moveState(ctx, held, vc)
 		if err != nil {
 			return err
 		}
-		next, refusal := plan.ForRelease(change, world)
+		next, refusal := change.ForRelease(vc, world)
 		if refusal != nil {
 			return exit(exitBlocked, "Pod %s stays held. %s", pod.Name, refusal.Message)
 		}
@@ -179,8 +180,8 @@ func (a *app) releaseAlone(ctx context.Context, c cluster, pod *corev1.Pod) erro
 	return fail("Pod %s stays held, as its claims keep changing. Run this again.", pod.Name)
 }
 
-func (c cluster) moveState(ctx context.Context, pod *corev1.Pod, change *v1alpha1.VolumeChange) (plan.MoveState, error) {
-	world := plan.MoveState{Pod: pod, Claims: map[string]*corev1.PersistentVolumeClaim{}, Volumes: map[string]*corev1.PersistentVolume{}}
+func (c cluster) moveState(ctx context.Context, pod *corev1.Pod, vc *v1alpha1.VolumeChange) (change.MoveState, error) {
+	world := change.MoveState{Pod: pod, Claims: map[string]*corev1.PersistentVolumeClaim{}, Volumes: map[string]*corev1.PersistentVolume{}}
 	var claims corev1.PersistentVolumeClaimList
 	if err := c.list(ctx, &claims); err != nil {
 		return world, err
@@ -188,10 +189,10 @@ func (c cluster) moveState(ctx context.Context, pod *corev1.Pod, change *v1alpha
 	for i := range claims.Items {
 		world.Claims[claims.Items[i].Name] = &claims.Items[i]
 	}
-	if change == nil {
+	if vc == nil {
 		return world, nil
 	}
-	for _, move := range change.Status.Moves {
+	for _, move := range vc.Status.Moves {
 		var oldErr, newErr error
 		world.Volumes[move.OldVolume], oldErr = observe.Find[corev1.PersistentVolume](ctx, c, "", move.OldVolume)
 		world.Volumes[move.NewVolume], newErr = observe.Find[corev1.PersistentVolume](ctx, c, "", move.NewVolume)
@@ -202,23 +203,23 @@ func (c cluster) moveState(ctx context.Context, pod *corev1.Pod, change *v1alpha
 	// After the volumes, so that a fence which they show was up before these pods were listed.
 	var pods corev1.PodList
 	err := c.list(ctx, &pods)
-	world.Neighbours, world.Mover = pods.Items, named(pods.Items, plan.MoverName(change))
+	world.Neighbours, world.Mover = pods.Items, named(pods.Items, model.MoverName(vc))
 	return world, err
 }
 
-func (a *app) sayWritten(done plan.Action, held *corev1.Pod) {
+func (a *app) sayWritten(done change.Action, held *corev1.Pod) {
 	switch object := done.Object.(type) {
 	case *corev1.PersistentVolume:
 		a.say("Gave PersistentVolume %s to claim %s.", object.Name, object.Spec.ClaimRef.Name)
 	case *corev1.PersistentVolumeClaim:
-		if done.Verb == plan.Create {
+		if done.Verb == change.Create {
 			a.say("Made claim %s again, on its new volume.", object.Name)
 		}
-		if done.Verb == plan.Patch {
+		if done.Verb == change.Patch {
 			a.say("Let the old claim %s go. Its volume is retained.", object.Name)
 		}
 	case *corev1.Pod:
-		if done.Verb == plan.Delete {
+		if done.Verb == change.Delete {
 			a.say("Stopped the mover of pod %s.", held.Name)
 		}
 	}

@@ -10,7 +10,9 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/cli/view"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/preview"
 )
 
 type resizeOptions struct {
@@ -90,7 +92,7 @@ func (a *app) resize(ctx context.Context, args []string, o resizeOptions) error 
 	return a.follow(ctx, s.cluster, e.after, o.following, untilReady)
 }
 
-func harmOf(preview plan.Preview) string {
+func harmOf(preview preview.Preview) string {
 	switch {
 	case preview.Disrupts():
 		return "This restarts pods."
@@ -104,7 +106,7 @@ func harmOf(preview plan.Preview) string {
 // a blocked autoGrow is none to any change.
 func (a *app) showUnblocked(p view.Plan) error {
 	fmt.Fprint(a.Out, a.screen().Plan(p, false))
-	if slices.ContainsFunc(p.Blockers, func(b plan.Blocker) bool {
+	if slices.ContainsFunc(p.Blockers, func(b preview.Blocker) bool {
 		return b.Reason != v1alpha1.ReasonPaused && b.Reason != v1alpha1.ReasonAutoGrowBlocked
 	}) {
 		return exit(exitBlocked, "Nothing was changed.")
@@ -118,11 +120,11 @@ func (s *inventory) checkEffect(ctx context.Context, e edit, p view.Plan, volume
 	count := func(rows []v1alpha1.ClaimStatus) int {
 		return len(slices.DeleteFunc(slices.Clone(rows), func(row v1alpha1.ClaimStatus) bool { return row.Volume != volume }))
 	}
-	if e.changesNothing() || count(p.Larger) == 0 || slices.ContainsFunc(p.Steps, func(step plan.PreviewStep) bool { return step.Volume == volume }) {
+	if e.changesNothing() || count(p.Larger) == 0 || slices.ContainsFunc(p.Steps, func(step preview.Step) bool { return step.Volume == volume }) {
 		return nil
 	}
 	world, err := s.world(ctx, e.after)
-	if err != nil || count(p.Larger) < count(plan.ForPolicy(world).Claims) {
+	if err != nil || count(p.Larger) < count(plan.For(world).Claims) {
 		return err
 	}
 	return exit(exitBlocked, "Every claim of %s would keep its size, so nothing was changed.", volume)
@@ -130,7 +132,7 @@ func (s *inventory) checkEffect(ctx context.Context, e edit, p view.Plan, volume
 
 func resizeNotes(e edit, volume string) []string {
 	var notes []string
-	if (e.before == nil || plan.Override(e.before, volume).Size == nil) && e.after.Spec.Target.ClaimSelector == nil {
+	if (e.before == nil || model.Override(e.before, volume).Size == nil) && e.after.Spec.Target.ClaimSelector == nil {
 		notes = append(notes, fmt.Sprintf("Its size for %s now overrides the claim template's.", volume))
 	}
 	if manager := e.after.Labels["app.kubernetes.io/managed-by"]; manager != "" && !e.changesNothing() {

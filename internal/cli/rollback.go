@@ -10,7 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/preview"
 )
 
 const acknowledgeFlag = "leave-later-writes-behind"
@@ -79,7 +80,7 @@ func (a *app) rollback(ctx context.Context, name string, claims []string, o roll
 	if err != nil {
 		return err
 	}
-	if rest := slices.DeleteFunc(slices.Clone(p.Blockers), func(b plan.Blocker) bool { return b.Reason == v1alpha1.ReasonRolledBack }); len(rest) < len(p.Blockers) {
+	if rest := slices.DeleteFunc(slices.Clone(p.Blockers), func(b preview.Blocker) bool { return b.Reason == v1alpha1.ReasonRolledBack }); len(rest) < len(p.Blockers) {
 		p.Blockers = rest
 		p.Notes = append(p.Notes, "The policy then stalls with RolledBack, until the old size or class is declared again.")
 	}
@@ -111,7 +112,7 @@ func (s *inventory) keptVolumes(chosen []v1alpha1.ReplacedVolume) []string {
 	for _, kept := range chosen {
 		// For one that has gone, the plan says so.
 		if claim := named(s.claims.Items, kept.Name); claim != nil {
-			volumes = append(volumes, plan.KeptVolume(claim))
+			volumes = append(volumes, model.KeptVolume(claim))
 		}
 	}
 	return volumes
@@ -123,7 +124,7 @@ func allowRollback(policy *v1alpha1.VolumePolicy, owner workload, asked v1alpha1
 		setAllow(policy, asked, volumes...)
 	}
 	for _, volume := range volumes {
-		switch has := plan.AllowFor(policy, volume); {
+		switch has := model.AllowFor(policy, volume); {
 		case owner.kind != "" && !has.Includes(v1alpha1.AllowMove):
 			return exit(exitBlocked, "A rollback takes allow: Move, and volume %s has %s. `--allow` cannot change that, as %s "+
 				"would undo it. Set %s there.", volume, has, owner, owner.field(volume, ".allow"))

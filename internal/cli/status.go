@@ -10,7 +10,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/cli/view"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
 )
 
 const watchInterval = time.Second
@@ -114,7 +114,7 @@ func (c cluster) statusText(ctx context.Context, screen view.Screen, o statusOpt
 	}
 	// A policy that is Ready has no change worth showing.
 	if slices.ContainsFunc(status.Policies, func(p v1alpha1.VolumePolicy) bool {
-		return plan.ReportOf(p.Status.Conditions).Reason != v1alpha1.ReasonSatisfied
+		return report.Of(p.Status.Conditions).Reason != v1alpha1.ReasonSatisfied
 	}) {
 		status.Changes, err = c.changes(ctx)
 	}

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 // target is what a NAME leads to: a policy, a set, or a set and its policy.
@@ -110,7 +110,7 @@ func targetOf(set *appsv1.StatefulSet, policies []v1alpha1.VolumePolicy) (target
 }
 
 func policiesOf(set *appsv1.StatefulSet, all []v1alpha1.VolumePolicy) []v1alpha1.VolumePolicy {
-	return slices.DeleteFunc(slices.Clone(all), func(policy v1alpha1.VolumePolicy) bool { return !plan.Targets(&policy, set) })
+	return slices.DeleteFunc(slices.Clone(all), func(policy v1alpha1.VolumePolicy) bool { return !statefulset.Targets(&policy, set) })
 }
 
 // policy finds the one that a NAME leads to, which has to exist.

@@ -11,8 +11,8 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/cli/view"
+	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
 )
 
 const (
@@ -179,12 +179,12 @@ func (w *waiter) show(changes []*v1alpha1.VolumeChange) {
 	screen := view.ScreenOf(w.live.Out)
 	var news, copies string
 	for _, change := range changes {
-		report := plan.ReportOf(change.Status.Conditions)
+		said := report.Of(change.Status.Conditions)
 		history := !w.looked && change.Status.Step.Finished()
-		if report.Message != w.said[change.UID] && report.Message != "" && !history {
+		if said.Message != w.said[change.UID] && said.Message != "" && !history {
 			news += screen.Step(change)
 		}
-		w.said[change.UID] = report.Message
+		w.said[change.UID] = said.Message
 		copies += screen.Copy(change)
 	}
 	if !screen.Terminal() && copies != "" && time.Since(w.lastCopyLine) >= copyLineInterval {

@@ -9,12 +9,12 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/drivers"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 // Storage has the classes as the operator would see them, unless they are Hidden from the user.
 type Storage struct {
-	Classes plan.Classes
+	Classes model.Classes
 	Hidden  bool
 	// Guessed means that an operator is installed, and its onlineProvisioners cannot be read.
 	Guessed bool

@@ -14,7 +14,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/webhookcheck"
 )
 
@@ -141,7 +141,7 @@ func TestFindings(t *testing.T) {
 
 func TestClasses(t *testing.T) {
 	const ebs, linode, localPath = "ebs.csi.aws.com", "linodebs.csi.linode.com", "rancher.io/local-path"
-	storage := Storage{Classes: plan.Classes{OnlineProvisioners: []string{ebs, "topolvm.io"}}}
+	storage := Storage{Classes: model.Classes{OnlineProvisioners: []string{ebs, "topolvm.io"}}}
 	for _, c := range []struct {
 		provisioner, annotation string
 		expands                 bool

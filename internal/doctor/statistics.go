@@ -7,7 +7,7 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/autosize"
 )
 
 // Kubelets is what the cluster shows of their certificates.
@@ -62,7 +62,7 @@ func (f Facts) measured() (finding Finding, known bool) {
 	var gaps []string
 	var measured bool
 	for _, policy := range f.Policies {
-		if gap, has := plan.LastGap(policy.Status); has {
+		if gap, has := autosize.LastGap(policy.Status); has {
 			gaps = append(gaps, "Policy "+policy.Namespace+"/"+policy.Name+" says: "+gap)
 			continue
 		}

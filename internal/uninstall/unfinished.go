@@ -15,7 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/template"
 	"stowage.dev/stowage/internal/volume/template/recreate"
 )
 
@@ -86,7 +87,7 @@ func (d Drainer) staleSets(ctx context.Context, namespace string) (found []strin
 	var sets appsv1.StatefulSetList
 	err := d.Client.List(ctx, &sets, client.InNamespace(namespace))
 	for i := range sets.Items {
-		if set := &sets.Items[i]; set.DeletionTimestamp == nil && plan.HasStaleTemplates(set) {
+		if set := &sets.Items[i]; set.DeletionTimestamp == nil && template.HasStaleTemplates(set) {
 			found = append(found, fmt.Sprintf("StatefulSet %[1]s/%[2]s to store its owner's claim templates "+
 				"(see: kubectl -n %[1]s events --for statefulset/%[2]s)", set.Namespace, set.Name))
 		}
@@ -101,7 +102,7 @@ func (d Drainer) changes(ctx context.Context, namespace string) (found []string,
 		return nil, nil // The CRDs have gone first.
 	}
 	for i := range changes.Items {
-		if change := &changes.Items[i]; plan.Drains(change) {
+		if change := &changes.Items[i]; model.Drains(change) {
 			found = append(found, fmt.Sprintf("VolumeChange %s/%s (%s)", change.Namespace, change.Name, change.Status.Step))
 		}
 	}
@@ -112,7 +113,7 @@ func (d Drainer) holds(ctx context.Context, namespace string) (found []string, _
 	pods := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "PodList"}}
 	err := d.Client.List(ctx, &pods, client.InNamespace(namespace), client.HasLabels{appsv1.StatefulSetPodNameLabel})
 	for _, pod := range pods.Items {
-		if plan.HeldBy(&corev1.Pod{ObjectMeta: pod.ObjectMeta}) != "" {
+		if model.HeldBy(&corev1.Pod{ObjectMeta: pod.ObjectMeta}) != "" {
 			found = append(found, fmt.Sprintf("the release of pod %s/%s", pod.Namespace, pod.Name))
 		}
 	}

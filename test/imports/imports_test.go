@@ -25,12 +25,17 @@ type rule struct {
 var (
 	engine    = []string{"internal/volume", "internal/mover"}
 	workloads = []string{"internal/workload", "internal/valkey", "internal/etcd", "internal/vault"}
+	core      = []string{"internal/volume/need", "internal/volume/rollout", "internal/volume/autosize", "internal/volume/change"}
 	plugin    = []string{"cmd/kubectl-stowage"}
 	cluster   = []string{"api", "k8s.io", "sigs.k8s.io"}
 )
 
 var rules = map[string]rule{
 	"workloads know the engine only through its API": {from: workloads, to: engine},
+	"the model knows no target":                      {from: []string{"internal/volume/model"}, to: []string{"internal/volume/target", "internal/volume/template"}},
+	"the core knows no kind of target":               {from: core, to: []string{"internal/volume/target/statefulset", "internal/volume/target/claims", "internal/volume/template"}},
+	"a change knows nothing of the rollout":          {from: []string{"internal/volume/change"}, to: []string{"internal/volume/rollout"}},
+	"the rollout knows nothing of a change's steps":  {from: []string{"internal/volume/plan"}, to: []string{"internal/volume/change"}},
 	"the engine knows no workload":                   {from: engine, to: workloads},
 	"the mover knows no Kubernetes":                  {from: []string{"internal/mover"}, to: append([]string{"internal/volume"}, cluster...)},
 	"the engine knows only the mover's job":          {from: []string{"internal/volume"}, to: []string{"internal/mover/tree"}},

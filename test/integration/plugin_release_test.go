@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
@@ -39,7 +39,7 @@ func TestPluginReleaseLeavesTheWorkToALiveOperator(t *testing.T) {
 		must.Succeed(s, admin.Update(t.Context(), lease))
 		return s.policy().Spec.Paused, nil
 	})
-	if plan.HeldBy(s.pod()) == "" {
+	if model.HeldBy(s.pod()) == "" {
 		t.Fatal("The plugin took the hold off by itself.")
 	}
 	thaw()
@@ -55,7 +55,7 @@ func TestPluginReleaseTakesALeaseThatHasRunOut(t *testing.T) {
 	s.plugin("release db-0").want(0, "operator is not running", "db-0 released")
 
 	lease := get[coordinationv1.Lease](s, "stowage").Spec
-	if plan.HeldBy(s.pod()) != "" || s.policy().Spec.Paused || lease.AcquireTime == nil || *lease.HolderIdentity != "" {
+	if model.HeldBy(s.pod()) != "" || s.policy().Spec.Paused || lease.AcquireTime == nil || *lease.HolderIdentity != "" {
 		t.Errorf("The pod has the finalizers %v, the policy is %+v, and the Lease %+v.", s.pod().Finalizers, s.policy().Spec, lease)
 	}
 	s.plugin("release db-0").want(0, "not held")
@@ -95,7 +95,7 @@ func TestPluginReleaseTrustsNoStatus(t *testing.T) {
 
 	var after corev1.PersistentVolume
 	must.Succeed(s, admin.Get(t.Context(), client.ObjectKeyFromObject(victim), &after))
-	if after.ResourceVersion != victim.ResourceVersion || plan.HeldBy(s.pod()) == "" {
+	if after.ResourceVersion != victim.ResourceVersion || model.HeldBy(s.pod()) == "" {
 		t.Errorf("The pod was released, or the volume written: %v.", after)
 	}
 }

@@ -10,7 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -40,7 +42,7 @@ func (s scene) stageCluster(name string) []metav1.OwnerReference {
 	s.create(cluster)
 	editStatus(s, cluster, func(cluster *v1alpha1.ValkeyCluster) {
 		cluster.Status.ObservedGeneration = cluster.Generation
-		plan.Report{Reason: v1alpha1.ReasonSatisfied, Message: "Every slot is served."}.SetConditions(&cluster.Status.Conditions, cluster.Generation, time.Now())
+		report.Report{Reason: v1alpha1.ReasonSatisfied, Message: "Every slot is served."}.SetConditions(&cluster.Status.Conditions, cluster.Generation, time.Now())
 	})
 	owner := []metav1.OwnerReference{*metav1.NewControllerRef(cluster, v1alpha1.GroupVersion.WithKind("ValkeyCluster"))}
 	node := &v1alpha1.ValkeyNode{ObjectMeta: metav1.ObjectMeta{Name: name + "-0-0", OwnerReferences: owner}}
@@ -54,8 +56,8 @@ func (s scene) stageCluster(name string) []metav1.OwnerReference {
 // keepVolumeOf leaves what an earlier move of a set's first pod would have.
 func (s scene) keepVolumeOf(volume, set string) {
 	s.Helper()
-	claim := plan.ClaimName(volume, set+"-0")
-	kept := claimTemplate(plan.KeptClaimStem(claim)+"-1", "1Gi")
+	claim := statefulset.ClaimName(volume, set+"-0")
+	kept := claimTemplate(model.KeptClaimStem(claim)+"-1", "1Gi")
 	kept.Annotations = map[string]string{v1alpha1.ReplacedAnnotation: claim, v1alpha1.ReplacedInAnnotation: set}
 	s.create(&kept)
 	s.bind(&kept)

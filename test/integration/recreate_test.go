@@ -17,7 +17,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template/recreate"
 	"stowage.dev/stowage/test/must"
 )
@@ -190,7 +190,7 @@ func TestLiveClaimsAreFoundPastThePagesOfOthers(t *testing.T) {
 	for i := range 101 {
 		s.create(new(claimTemplate(fmt.Sprint("another-", i), "1Gi")))
 	}
-	set := plan.Set{StatefulSet: s.set(), Claims: map[string]*corev1.PersistentVolumeClaim{}}
+	set := statefulset.Set{StatefulSet: s.set(), Claims: map[string]*corev1.PersistentVolumeClaim{}}
 	must.Succeed(s, observe.Cluster{Live: admin}.AddLiveClaims(t.Context(), &set, []string{"data"}))
 	if len(set.Claims) != 1 || set.Claims["data-db-0"] == nil {
 		t.Errorf("Got claims %v, want data-db-0.", slices.Collect(maps.Keys(set.Claims)))

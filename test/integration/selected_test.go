@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"slices"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -57,14 +58,17 @@ func TestSelectedClaimGrowsAndNoOther(t *testing.T) {
 	s.growDisk("uploads")
 	must.Await(s, "the pod to be nudged", func() (bool, any) {
 		annotations := get[corev1.Pod](s, "web-abc").Annotations
-		return annotations[v1alpha1.NudgeAnnotation] == "uploads=2Gi", annotations
+		return annotations[v1alpha1.NudgeAnnotation] == "data=2Gi", annotations
 	})
 	s.growFilesystem(s.claim("uploads"))
 
 	s.awaitReady("2Gi")
-	s.awaitEvent("VolumePolicy", "Growing")
-	if !asksFor(s.claim("other"), "1Gi") || len(s.changes()) > 0 {
-		t.Errorf("The other claim asks for %s, and there are %d changes.", kube.Request(s.claim("other")), len(s.changes()))
+	s.awaitEvent("VolumeChange", "Growing")
+	if !asksFor(s.claim("other"), "1Gi") {
+		t.Errorf("The other claim asks for %s.", kube.Request(s.claim("other")))
+	}
+	if changes := s.changes(); len(changes) == 0 || slices.ContainsFunc(changes, func(c v1alpha1.VolumeChange) bool { return c.Spec.SelectedClaim != "uploads" }) {
+		t.Errorf("The changes are %+v, want only those of claim uploads.", changes)
 	}
 }
 

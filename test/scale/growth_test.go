@@ -16,7 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -120,7 +120,7 @@ func (f *fleet) growByScript(sets int, size string) float64 {
 	podOf := func(i int) (pod, claim metav1.ObjectMeta) {
 		pod, claim = target(i/replicas), target(i/replicas)
 		pod.Name = podName(pod.Name, i%replicas)
-		claim.Name = plan.ClaimName(volume, pod.Name)
+		claim.Name = statefulset.ClaimName(volume, pod.Name)
 		return pod, claim
 	}
 	start, claims := time.Now(), sets*replicas

@@ -17,7 +17,7 @@ import (
 	stats "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -80,7 +80,7 @@ func (k *kubelets) summarise(w http.ResponseWriter, request *http.Request, node 
 	var summary stats.Summary
 	for i := range pods.Items {
 		pod, claim := &pods.Items[i], &corev1.PersistentVolumeClaim{}
-		key := client.ObjectKey{Namespace: pod.Namespace, Name: plan.ClaimName(volume, pod.Name)}
+		key := client.ObjectKey{Namespace: pod.Namespace, Name: statefulset.ClaimName(volume, pod.Name)}
 		if k.cache.Get(request.Context(), key, claim, client.UnsafeDisableDeepCopy) != nil {
 			continue
 		}

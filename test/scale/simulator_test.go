@@ -23,7 +23,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
@@ -59,7 +59,7 @@ func (c *cluster) startSimulator() *simulator {
 		garbageCollector: c.clientAs("system:serviceaccount:kube-system:generic-garbage-collector"),
 	}
 	claimOfPod := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, pod client.Object) []ctrl.Request {
-		return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: pod.GetNamespace(), Name: plan.ClaimName(volume, pod.GetName())}}}
+		return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: pod.GetNamespace(), Name: statefulset.ClaimName(volume, pod.GetName())}}}
 	})
 	must.Succeed(c, errors.Join(
 		manager.GetFieldIndexer().IndexField(c.Context(), &corev1.Pod{}, podsByNode, func(pod client.Object) []string {

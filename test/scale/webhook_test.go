@@ -22,7 +22,7 @@ import (
 	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -63,7 +63,7 @@ func (f *fleet) measureWebhooks(manager *process) {
 	f.latency(manager, "claim-webhook", func(i int) func() {
 		set := f.liveSet(i)
 		claim := &set.Spec.VolumeClaimTemplates[0]
-		claim.Namespace, claim.Name = set.Namespace, plan.ClaimName(volume, podName(set.Name, replicas))
+		claim.Namespace, claim.Name = set.Namespace, statefulset.ClaimName(volume, podName(set.Name, replicas))
 		return f.review(direct, "/claims", admissionv1.AdmissionRequest{Namespace: set.Namespace, Operation: admissionv1.Create, Object: runtime.RawExtension{Object: claim}})
 	})
 }

@@ -68,6 +68,11 @@ spec:
                 items:
                   description: ClaimChange pins one claim, and gives its new size.
                   properties:
+                    name:
+                      description: Name is the claim's. It defaults to <volume>-<pod>.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
                     size:
                       anyOf:
                       - type: integer
@@ -82,8 +87,7 @@ spec:
                       maxLength: 64
                       type: string
                     volume:
-                      description: Volume is the name of the claim template. The claim
-                        is <volume>-<pod>.
+                      description: Volume is the name of the claim template.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
@@ -118,6 +122,11 @@ spec:
                       items:
                         description: PinnedSource is a source and the UID of its claim.
                         properties:
+                          name:
+                            description: Name is the claim's. It defaults to <volume>-<pod>.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
                           path:
                             description: Path is the directory to copy into, relative
                               to the destination's root. Empty means that root.
@@ -150,6 +159,12 @@ spec:
                       maxItems: 16
                       type: array
                       x-kubernetes-list-type: atomic
+                    name:
+                      description: Name is the claim's, before and after. It defaults
+                        to <volume>-<pod>.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
                     restore:
                       description: Restore is the kept claim whose volume a rollback
                         puts back.
@@ -219,7 +234,8 @@ spec:
                 - Replace
                 type: string
               pod:
-                description: Pod is the name of the pod, which need not exist.
+                description: Pod is the name of the pod, which need not exist. For
+                  a selected claim, it is one that had the claim mounted, if any did.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
@@ -235,15 +251,19 @@ spec:
                 maximum: 2147483647
                 minimum: 0
                 type: integer
+              selectedClaim:
+                description: SelectedClaim is the target, if that is a claim which
+                  the policy's claimSelector matches.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
               statefulSet:
-                description: StatefulSet is the set that the pod belongs to.
+                description: StatefulSet is the target, if that is a StatefulSet.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
             required:
             - expansion
-            - pod
-            - statefulSet
             type: object
             x-kubernetes-validations:
             - message: a change cannot be edited; edit its VolumePolicy
@@ -252,6 +272,13 @@ spec:
               rule: self.operation != 'Grow' || has(self.claims)
             - message: moves belong to the operations Move, Fill and Rollback
               rule: has(self.moves) == (self.operation in ['Move', 'Fill', 'Rollback'])
+            - message: set exactly one of statefulSet and selectedClaim
+              rule: has(self.statefulSet) != has(self.selectedClaim)
+            - message: a change of a StatefulSet needs a pod
+              rule: '!has(self.statefulSet) || has(self.pod)'
+            - message: a selected claim only grows online
+              rule: '!has(self.selectedClaim) || (self.operation == ''Grow'' && self.expansion
+                == ''Online'')'
           status:
             default:
               step: Pending

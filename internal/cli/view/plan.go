@@ -12,7 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/preview"
 )
 
 // Plan is what one policy would do. It is also the command's JSON.
@@ -20,7 +21,7 @@ type Plan struct {
 	Namespace string         `json:"namespace"`
 	Policy    string         `json:"policy"`
 	Allow     v1alpha1.Allow `json:"allow"`
-	plan.Preview
+	preview.Preview
 	Notes []string `json:"notes,omitempty"`
 }
 
@@ -48,7 +49,7 @@ func (s Screen) Plan(p Plan, wide bool) string {
 	return text
 }
 
-func (s Screen) steps(steps []plan.PreviewStep, wide bool) string {
+func (s Screen) steps(steps []preview.Step, wide bool) string {
 	const podColumn, volumeColumn, changeColumn, copyColumn, downtimeColumn = 1, 2, 4, 5, 6
 	t := table{cells("STEP", "POD", "VOLUME", "HOW", "CHANGE", "COPY", "DOWNTIME")}
 	if wide {
@@ -66,7 +67,7 @@ func (s Screen) steps(steps []plan.PreviewStep, wide bool) string {
 		if step.StatefulSet == "" && pod == "" {
 			volume = step.Claim // Nothing else tells it from the other selected claims.
 		}
-		row := slices.Concat(cells(round, cmp.Or(pod, none), cmp.Or(volume, none)), []cell{how(step.Way)}, cells(change(step), copied(step.Copy), downtime(step.Downtime)))
+		row := slices.Concat(cells(round, cmp.Or(pod, none), cmp.Or(volume, none)), []cell{how(step.Way)}, cells(vc(step), copied(step.Copy), downtime(step.Downtime)))
 		if wide {
 			row = append(row, cell{text: cmp.Or(step.Claim, none)})
 		}
@@ -81,23 +82,23 @@ func (s Screen) steps(steps []plan.PreviewStep, wide bool) string {
 	return s.table(t)
 }
 
-func how(way plan.Way) cell {
+func how(way preview.Way) cell {
 	switch way {
-	case plan.WayInPlace:
+	case preview.WayInPlace:
 		return cell{"in place", Good}
-	case plan.WayRecreate:
+	case preview.WayRecreate:
 		return cell{"sync", Good}
-	case plan.WayBlocked:
+	case preview.WayBlocked:
 		return cell{"blocked", Bad}
 	default:
 		return cell{strings.ToLower(string(way)), Warning}
 	}
 }
 
-func change(step plan.PreviewStep) string {
+func vc(step preview.Step) string {
 	var parts []string
 	switch from, to := size(step.From), size(step.To); {
-	case step.Way == plan.WayRecreate:
+	case step.Way == preview.WayRecreate:
 		return "templates of " + step.StatefulSet
 	case step.Claim == "":
 		return "gets its new volume"
@@ -115,7 +116,7 @@ func change(step plan.PreviewStep) string {
 	return strings.Join(parts, ", ")
 }
 
-func copied(amount *plan.Copy) string {
+func copied(amount *change.Copy) string {
 	switch {
 	case amount == nil:
 		return none
@@ -126,7 +127,7 @@ func copied(amount *plan.Copy) string {
 	}
 }
 
-func downtime(predicted *plan.Downtime) string {
+func downtime(predicted *preview.Downtime) string {
 	say := func(seconds int64) string { return duration.HumanDuration(time.Duration(seconds) * time.Second) }
 	switch {
 	case predicted == nil:
@@ -138,22 +139,22 @@ func downtime(predicted *plan.Downtime) string {
 	}
 }
 
-func summary(preview plan.Preview) string {
-	steps := slices.DeleteFunc(slices.Clone(preview.Steps), func(step plan.PreviewStep) bool { return step.Way == plan.WayBlocked })
+func summary(previewed preview.Preview) string {
+	steps := slices.DeleteFunc(slices.Clone(previewed.Steps), func(step preview.Step) bool { return step.Way == preview.WayBlocked })
 	if len(steps) == 0 {
-		if len(preview.Blockers) > 0 || preview.Waits != "" {
+		if len(previewed.Blockers) > 0 || previewed.Waits != "" {
 			return ""
 		}
 		return "Nothing to do."
 	}
 	said := []string{restarts(steps)}
-	var total plan.Copy
+	var total change.Copy
 	for _, step := range steps {
 		if step.Copy != nil {
-			total = plan.Copy{Bytes: total.Bytes + step.Copy.Bytes, AtMost: total.AtMost || step.Copy.AtMost, Cold: total.Cold || step.Copy.Cold}
+			total = change.Copy{Bytes: total.Bytes + step.Copy.Bytes, AtMost: total.AtMost || step.Copy.AtMost, Cold: total.Cold || step.Copy.Cold}
 		}
 	}
-	if total != (plan.Copy{}) {
+	if total != (change.Copy{}) {
 		said = append(said, "Data to copy: "+copied(&total)+". The old volumes are kept.")
 	}
 	if total.Cold {
@@ -162,20 +163,20 @@ func summary(preview plan.Preview) string {
 	return strings.Join(said, " ")
 }
 
-func restarts(steps []plan.PreviewStep) string {
-	if slices.ContainsFunc(steps, func(step plan.PreviewStep) bool { return step.Reshapes }) {
+func restarts(steps []preview.Step) string {
+	if slices.ContainsFunc(steps, func(step preview.Step) bool { return step.Reshapes }) {
 		return "The pods restart, as their StatefulSet gains or loses a claim template."
 	}
 	all, byRound, atOnce := sets.New[string](), map[int]sets.Set[string]{}, 0
 	for _, step := range steps {
-		if step.Way.StopsPod() && step.Way != plan.WayFill {
+		if step.Way.StopsPod() && step.Way != preview.WayFill {
 			all.Insert(step.Pod)
 			byRound[step.Round] = sets.New(step.Pod).Union(byRound[step.Round])
 			atOnce = max(atOnce, byRound[step.Round].Len())
 		}
 	}
 	switch {
-	case slices.ContainsFunc(steps, func(step plan.PreviewStep) bool { return step.Way == plan.WayFill }):
+	case slices.ContainsFunc(steps, func(step preview.Step) bool { return step.Way == preview.WayFill }):
 		return "Each pod restarts once its StatefulSet names the new volume."
 	case all.Len() == 0:
 		return "No pod restarts."

@@ -8,18 +8,18 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
 )
 
 // Step says what a change is doing, or how it ended.
 func (s Screen) Step(change *v1alpha1.VolumeChange) string {
-	report, tone := plan.ReportOf(change.Status.Conditions), Strong
-	if report.Stalled {
+	said, tone := report.Of(change.Status.Conditions), Strong
+	if said.Stalled {
 		tone = Bad
 	} else if change.Status.Step == v1alpha1.StepSucceeded {
 		tone = Good
 	}
-	return s.Say(tone, change.Spec.Pod+":", cmp.Or(report.Message, "Waiting to begin."))
+	return s.Say(tone, cmp.Or(change.Spec.SelectedClaim, change.Spec.Pod)+":", cmp.Or(said.Message, "Waiting to begin."))
 }
 
 // Copy is a line with the bytes, rate and time left of a change's copy. It is empty unless one is running.

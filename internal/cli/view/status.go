@@ -12,7 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 // Status is what the command status shows.
@@ -79,7 +80,7 @@ func (s Screen) disks(policy *v1alpha1.VolumePolicy, status Status) string {
 		text += s.claims(policy, status)
 	}
 	for _, change := range ChangesOf(policy, status.Changes) {
-		if plan.Busy(change) && change.Spec.Expansion == v1alpha1.ExpansionOffline {
+		if model.Busy(change) && change.Spec.Expansion == v1alpha1.ExpansionOffline {
 			text += s.Step(change) + s.Copy(change)
 		}
 	}
@@ -99,14 +100,14 @@ func ChangesOf(policy *v1alpha1.VolumePolicy, all []v1alpha1.VolumeChange) []*v1
 
 // Headline says how a policy is. That of a stall has the remedy.
 func (s Screen) Headline(name string, policy *v1alpha1.VolumePolicy) string {
-	report := plan.ReportOf(policy.Status.Conditions)
-	if policy.Spec.Paused && report.Reason != "" && !report.Stalled {
-		report = plan.Report{Reason: v1alpha1.ReasonPaused, Message: fmt.Sprintf("No change starts until `kubectl stowage resume %s`.", policy.Name)}
+	said := report.Of(policy.Status.Conditions)
+	if policy.Spec.Paused && said.Reason != "" && !said.Stalled {
+		said = report.Report{Reason: v1alpha1.ReasonPaused, Message: fmt.Sprintf("No change starts until `kubectl stowage resume %s`.", policy.Name)}
 	}
-	return s.headline(name, "policy", report, policy.Status.ObservedGeneration < policy.Generation)
+	return s.headline(name, "policy", said, policy.Status.ObservedGeneration < policy.Generation)
 }
 
-func (s Screen) headline(name, kind string, report plan.Report, stale bool) string {
+func (s Screen) headline(name, kind string, report report.Report, stale bool) string {
 	switch {
 	case report.Reason == "":
 		return s.Say(Warning, name+": New.", "The operator has not seen this "+kind+" yet.")
@@ -235,12 +236,12 @@ func (s Screen) notices(policy *v1alpha1.VolumePolicy, status Status) string {
 	if c := meta.FindStatusCondition(conditions, v1alpha1.ConditionWebhookReachable); c != nil && c.Status == metav1.ConditionFalse {
 		text += s.Say(Bad, "Webhook:", c.Message)
 	}
-	report := plan.ReportOf(conditions)
+	said := report.Of(conditions)
 	if c := meta.FindStatusCondition(conditions, v1alpha1.ConditionTemplatesSynced); c != nil && c.Status == metav1.ConditionFalse &&
-		c.Reason != report.Reason && (status.Wide || c.Reason != v1alpha1.ReasonTemplateKept) {
+		c.Reason != said.Reason && (status.Wide || c.Reason != v1alpha1.ReasonTemplateKept) {
 		text += s.Say(Strong, "Templates:", c.Message)
 	}
-	if c := meta.FindStatusCondition(conditions, v1alpha1.ConditionPrepared); c != nil && report.Reason != v1alpha1.ReasonSatisfied {
+	if c := meta.FindStatusCondition(conditions, v1alpha1.ConditionPrepared); c != nil && said.Reason != v1alpha1.ReasonSatisfied {
 		text += s.Say(Strong, "Fill:", c.Message)
 	}
 	if replaced := policy.Status.Replaced; status.Wide && len(replaced) > 0 {

@@ -8,23 +8,24 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 // valkeyCluster is a headline, the servers, and then the disks of the cluster's policy, if it has one.
 func (s Screen) valkeyCluster(cluster *v1alpha1.ValkeyCluster, status Status) string {
-	report := plan.ReportOf(cluster.Status.Conditions)
-	text := s.headline(status.nameOf(cluster), "cluster", report, cluster.Status.ObservedGeneration < cluster.Generation)
+	said := report.Of(cluster.Status.Conditions)
+	text := s.headline(status.nameOf(cluster), "cluster", said, cluster.Status.ObservedGeneration < cluster.Generation)
 	if nodes := nodesOf(cluster, status.Nodes); len(nodes) > 0 {
 		text += s.servers(nodes, status.Wide)
 	} else if status.NodesForbidden {
 		text += s.Say(Warning, "Servers unknown:", "You may not list ValkeyNodes.")
 	}
-	return text + s.disksOf(cluster, report, status)
+	return text + s.disksOf(cluster, said, status)
 }
 
 // disksOf shows the policy of a cluster, whose own headline has a report.
-func (s Screen) disksOf(cluster metav1.Object, report plan.Report, status Status) string {
+func (s Screen) disksOf(cluster metav1.Object, said report.Report, status Status) string {
 	var text string
 	for i := range status.Policies {
 		policy := &status.Policies[i]
@@ -32,7 +33,7 @@ func (s Screen) disksOf(cluster metav1.Object, report plan.Report, status Status
 			continue
 		}
 		// The cluster's conditions have room for one matter, which may be another.
-		if own := plan.ReportOf(policy.Status.Conditions); policy.Spec.Paused || (own.Stalled && own.Reason != report.Reason) {
+		if own := report.Of(policy.Status.Conditions); policy.Spec.Paused || (own.Stalled && own.Reason != said.Reason) {
 			text += s.Headline("Disks", policy)
 		}
 		text += s.disks(policy, status)
@@ -48,8 +49,8 @@ func nodesOf(cluster *v1alpha1.ValkeyCluster, all []v1alpha1.ValkeyNode) []*v1al
 		}
 	}
 	slices.SortFunc(own, func(a, b *v1alpha1.ValkeyNode) int {
-		_, m, _ := plan.SplitOrdinal(a.Name)
-		_, n, _ := plan.SplitOrdinal(b.Name)
+		_, m, _ := model.SplitNumber(a.Name)
+		_, n, _ := model.SplitNumber(b.Name)
 		return cmp.Or(cmp.Compare(a.Spec.Shard, b.Spec.Shard), cmp.Compare(m, n))
 	})
 	return own

@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
 )
 
 // cacheStatus has a cluster with one server down and one disk, beside a server of an earlier cluster of its name.
@@ -19,9 +19,9 @@ func cacheStatus() Status {
 		return v1alpha1.ValkeyNode{ObjectMeta: owned(name), Spec: v1alpha1.ValkeyNodeSpec{Shard: shard}, Status: seen}
 	}
 	cluster := v1alpha1.ValkeyCluster{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "cache", UID: "cluster"}}
-	plan.Stall("ServerDown", "Server cache-10-0 is down.").SetConditions(&cluster.Status.Conditions, 0, now)
+	report.Stall("ServerDown", "Server cache-10-0 is down.").SetConditions(&cluster.Status.Conditions, 0, now)
 	policy := v1alpha1.VolumePolicy{ObjectMeta: owned("cache")}
-	plan.Report{Reason: v1alpha1.ReasonSatisfied}.SetConditions(&policy.Status.Conditions, 0, now)
+	report.Report{Reason: v1alpha1.ReasonSatisfied}.SetConditions(&policy.Status.Conditions, 0, now)
 	policy.Status.Claims = []v1alpha1.ClaimStatus{{Name: "data-cache-2-2-0", Declared: *quantity("1Gi"), Capacity: quantity("1Gi"), State: v1alpha1.ClaimSatisfied}}
 	return Status{Now: now, Clusters: []v1alpha1.ValkeyCluster{cluster}, Policies: []v1alpha1.VolumePolicy{policy}, Nodes: []v1alpha1.ValkeyNode{
 		node("cache-10-0", 10, v1alpha1.ValkeyNodeStatus{Message: "Its pod is Pending."}),
@@ -50,7 +50,7 @@ db: New. The operator has not seen this policy yet.
 
 func TestWhatElseAValkeyClusterShows(t *testing.T) {
 	stall := func(reason string) func(*Status) {
-		return func(s *Status) { plan.Stall(reason, "Help.").SetConditions(&s.Policies[0].Status.Conditions, 0, now) }
+		return func(s *Status) { report.Stall(reason, "Help.").SetConditions(&s.Policies[0].Status.Conditions, 0, now) }
 	}
 	for name, c := range map[string]struct {
 		edit       func(*Status)

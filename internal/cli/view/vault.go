@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
 )
 
 // vaultService is a headline, the nodes, and then its EtcdCluster.
@@ -26,7 +26,7 @@ func (s Screen) vaultService(vault *v1alpha1.VaultService, status Status) string
 		}
 		t = append(t, []cell{{text: name}, state})
 	}
-	text := s.headline(status.nameOf(vault), "VaultService", plan.ReportOf(seen.Conditions), seen.ObservedGeneration < vault.Generation)
+	text := s.headline(status.nameOf(vault), "VaultService", report.Of(seen.Conditions), seen.ObservedGeneration < vault.Generation)
 	if len(seen.Conditions) > 0 {
 		text += s.table(t)
 	}

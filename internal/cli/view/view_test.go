@@ -9,7 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/preview"
 )
 
 var (
@@ -29,9 +31,9 @@ func quantity(text string) *resource.Quantity { return new(resource.MustParse(te
 
 func stalledStatus(set string) Status {
 	policy := v1alpha1.VolumePolicy{ObjectMeta: metav1.ObjectMeta{Name: "db", Namespace: "shop", UID: "policy"}}
-	plan.Stall("QuotaExceeded", "Claim data-db-1 cannot grow to 2Gi: it is over the quota. Raise the quota, or declare less.").
+	report.Stall("QuotaExceeded", "Claim data-db-1 cannot grow to 2Gi: it is over the quota. Raise the quota, or declare less.").
 		SetConditions(&policy.Status.Conditions, 0, now)
-	plan.Report{Reason: v1alpha1.ReasonStatisticsMissing, Message: "Node b does not answer."}.
+	report.Report{Reason: v1alpha1.ReasonStatisticsMissing, Message: "Node b does not answer."}.
 		SetCondition(&policy.Status.Conditions, v1alpha1.ConditionUsageKnown, false, 0, now)
 	policy.Status.Claims = []v1alpha1.ClaimStatus{
 		{
@@ -106,15 +108,15 @@ func TestCopyProgress(t *testing.T) {
 }
 
 func TestPlan(t *testing.T) {
-	move := func(round int, pod string, amount plan.Copy) plan.PreviewStep {
-		return plan.PreviewStep{
-			Round: round, Way: plan.WayMove, Pod: pod, Volume: "data", Claim: "data-" + pod,
+	move := func(round int, pod string, amount change.Copy) preview.Step {
+		return preview.Step{
+			Round: round, Way: preview.WayMove, Pod: pod, Volume: "data", Claim: "data-" + pod,
 			From: quantity("2Gi"), To: quantity("1Gi"), StorageClassName: "fast", Copy: &amount,
 		}
 	}
-	expectText(t, terminal.Plan(Plan{Namespace: "shop", Policy: "db", Allow: v1alpha1.AllowOnline, Preview: plan.Preview{
-		Steps:      []plan.PreviewStep{move(1, "db-1", plan.Copy{Bytes: 512 << 20}), move(2, "db-0", plan.Copy{Bytes: 2 << 30, AtMost: true})},
-		Blockers:   []plan.Blocker{{Reason: "MoveNotAllowed", Message: "Set spec.allow to Move."}},
+	expectText(t, terminal.Plan(Plan{Namespace: "shop", Policy: "db", Allow: v1alpha1.AllowOnline, Preview: preview.Preview{
+		Steps:      []preview.Step{move(1, "db-1", change.Copy{Bytes: 512 << 20}), move(2, "db-0", change.Copy{Bytes: 2 << 30, AtMost: true})},
+		Blockers:   []preview.Blocker{{Reason: "MoveNotAllowed", Message: "Set spec.allow to Move."}},
 		NeedsAllow: v1alpha1.AllowMove,
 	}}, false), `
 Plan for db in namespace shop, with allow: Online

@@ -15,8 +15,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
 )
 
 // cachePatience bounds a scrape that comes while the cache is still being filled.
@@ -27,7 +28,7 @@ type Collector struct {
 	Registry prometheus.Registerer
 	Cache    client.Reader
 	// Latest returns a claim's newest sample, which may be fresher than its row in the status.
-	Latest func(claim types.NamespacedName) (plan.Sample, bool)
+	Latest func(claim types.NamespacedName) (model.Sample, bool)
 	Totals *Totals
 	Now    func() time.Time
 }
@@ -102,8 +103,8 @@ func (c *Collector) collect(ctx context.Context, out chan<- prometheus.Metric) e
 func collectConditions(series policySeries, conditions []metav1.Condition) {
 	series.flag(policyReady, meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionReady))
 	series.flag(statisticsMissing, meta.IsStatusConditionFalse(conditions, v1alpha1.ConditionUsageKnown))
-	if report := plan.ReportOf(conditions); report.Stalled {
-		series.gauge(policyStalled, 1, report.Reason)
+	if said := report.Of(conditions); said.Stalled {
+		series.gauge(policyStalled, 1, said.Reason)
 	}
 }
 
@@ -128,7 +129,7 @@ func (c *Collector) collectClaims(series policySeries, policy *v1alpha1.VolumePo
 		if row.Capacity != nil {
 			series.gauge(capacityBytes, row.Capacity.AsApproximateFloat64(), row.Name)
 		}
-		if autoGrow := plan.Override(policy, row.Volume).AutoGrow; autoGrow != nil {
+		if autoGrow := model.Override(policy, row.Volume).AutoGrow; autoGrow != nil {
 			series.gauge(limitBytes, autoGrow.Limit.AsApproximateFloat64(), row.Name)
 		}
 		// A row loses its use when the statistics have grown too old.
@@ -138,7 +139,7 @@ func (c *Collector) collectClaims(series policySeries, policy *v1alpha1.VolumePo
 	}
 }
 
-func collectUse(series policySeries, row v1alpha1.ClaimStatus, sample plan.Sample) {
+func collectUse(series policySeries, row v1alpha1.ClaimStatus, sample model.Sample) {
 	claim := row.Name
 	series.gauge(usedBytes, float64(sample.Used), claim)
 	series.gauge(availableBytes, float64(sample.Available), claim)
@@ -156,7 +157,7 @@ func (c *Collector) collectHold(ctx context.Context, out chan<- prometheus.Metri
 		return nil
 	}
 	pod, err := observe.Find[corev1.Pod](ctx, c.Cache, change.Namespace, change.Spec.Pod)
-	if plan.HeldBy(pod) != change.Name {
+	if model.HeldBy(pod) != change.Name {
 		return err
 	}
 	series := seriesOf(out, change.Namespace, "")

@@ -19,7 +19,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 var now = time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
@@ -29,7 +30,7 @@ type world struct {
 	policies []v1alpha1.VolumePolicy
 	changes  []v1alpha1.VolumeChange
 	pods     map[string]corev1.Pod
-	samples  map[string]plan.Sample
+	samples  map[string]model.Sample
 	totals   Totals
 	failure  error
 }
@@ -56,7 +57,7 @@ func (w *world) List(_ context.Context, into client.ObjectList, _ ...client.List
 func (w *world) collector(registry prometheus.Registerer) *Collector {
 	return &Collector{
 		Registry: registry, Cache: w, Totals: &w.totals, Now: func() time.Time { return now },
-		Latest: func(claim types.NamespacedName) (plan.Sample, bool) {
+		Latest: func(claim types.NamespacedName) (model.Sample, bool) {
 			sample, found := w.samples[claim.String()]
 			return sample, found
 		},
@@ -89,7 +90,7 @@ func (w *world) expect(t *testing.T, prefix string, want ...string) {
 	}
 }
 
-func policy(name string, report plan.Report, rows ...v1alpha1.ClaimStatus) v1alpha1.VolumePolicy {
+func policy(name string, report report.Report, rows ...v1alpha1.ClaimStatus) v1alpha1.VolumePolicy {
 	p := v1alpha1.VolumePolicy{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, UID: types.UID(name)}}
 	report.SetConditions(&p.Status.Conditions, 1, now)
 	p.Status.Claims = rows
@@ -99,17 +100,17 @@ func policy(name string, report plan.Report, rows ...v1alpha1.ClaimStatus) v1alp
 func change(name string, step v1alpha1.Step) *v1alpha1.VolumeChange {
 	return &v1alpha1.VolumeChange{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, OwnerReferences: []metav1.OwnerReference{{Name: "db", UID: "db", Controller: new(true)}}},
-		Spec:       v1alpha1.VolumeChangeSpec{Pod: plan.PodOfChange(name)},
+		Spec:       v1alpha1.VolumeChangeSpec{Pod: model.MemberOfChange(name)},
 		Status:     v1alpha1.VolumeChangeStatus{Step: step},
 	}
 }
 
-var satisfied = plan.Report{Reason: v1alpha1.ReasonSatisfied}
+var satisfied = report.Report{Reason: v1alpha1.ReasonSatisfied}
 
 func TestPolicies(t *testing.T) {
 	blind := policy("blind", satisfied)
-	plan.Report{Reason: v1alpha1.ReasonStatisticsMissing}.SetCondition(&blind.Status.Conditions, v1alpha1.ConditionUsageKnown, false, 1, now)
-	w := world{policies: []v1alpha1.VolumePolicy{blind, policy("db", *plan.Stall(v1alpha1.ReasonQuotaExceeded, ""))}}
+	report.Report{Reason: v1alpha1.ReasonStatisticsMissing}.SetCondition(&blind.Status.Conditions, v1alpha1.ConditionUsageKnown, false, 1, now)
+	w := world{policies: []v1alpha1.VolumePolicy{blind, policy("db", *report.Stall(v1alpha1.ReasonQuotaExceeded, ""))}}
 	w.expect(t, "stowage_policy",
 		"stowage_policy_ready{shop,blind} 1",
 		"stowage_policy_ready{shop,db} 0",
@@ -127,7 +128,7 @@ func TestClaims(t *testing.T) {
 		v1alpha1.ClaimStatus{Name: "gap", Declared: resource.MustParse("3k"), State: v1alpha1.ClaimUnbound},
 		v1alpha1.ClaimStatus{Name: "no-inodes", Declared: resource.MustParse("4k"), State: v1alpha1.ClaimSatisfied, Usage: &v1alpha1.Usage{}})
 	db.Spec.Volumes = []v1alpha1.Volume{{Name: "data", AutoGrow: &v1alpha1.AutoGrow{Limit: resource.MustParse("5k")}}}
-	w := world{policies: []v1alpha1.VolumePolicy{db}, samples: map[string]plan.Sample{
+	w := world{policies: []v1alpha1.VolumePolicy{db}, samples: map[string]model.Sample{
 		"shop/data":      {Used: 1700, Available: 200, UsedInodes: 10, FreeInodes: 90},
 		"shop/gap":       {Used: 1, Available: 1},
 		"shop/no-inodes": {Used: 6, Available: 7},

@@ -14,7 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/autosize"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 // CacheOptions keeps only the objects and the fields that decisions read. Cached pods, claims, sets and attachments are
@@ -66,7 +67,7 @@ func trimPod(pod *corev1.Pod) {
 		InitContainerStatuses: trimContainerStatuses(pod.Status.InitContainerStatuses),
 		ContainerStatuses:     trimContainerStatuses(pod.Status.ContainerStatuses),
 		EphemeralContainerStatuses: slices.DeleteFunc(pod.Status.EphemeralContainerStatuses,
-			func(status corev1.ContainerStatus) bool { return !plan.IsUsageContainer(status.Name) }),
+			func(status corev1.ContainerStatus) bool { return !autosize.IsUsageContainer(status.Name) }),
 	}
 }
 
@@ -93,7 +94,7 @@ func trimContainerStatuses(statuses []corev1.ContainerStatus) []corev1.Container
 
 func trimPodSpec(spec *corev1.PodSpec) corev1.PodSpec {
 	var mounts []corev1.VolumeMount
-	for _, name := range plan.MountedVolumes(spec) {
+	for _, name := range model.MountedVolumes(spec) {
 		mounts = append(mounts, corev1.VolumeMount{Name: name})
 	}
 	var claims []corev1.Volume

@@ -14,7 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 // +kubebuilder:rbac:groups=stowage.dev,resources=volumepolicies;volumechanges,verbs=get;list;watch
@@ -83,19 +84,19 @@ func Targets(ctx context.Context, from client.Reader, policy *v1alpha1.VolumePol
 }
 
 // WithPods pairs sets of one namespace with their pods, in one request.
-func WithPods(ctx context.Context, from client.Reader, statefulSets ...*appsv1.StatefulSet) ([]plan.Set, error) {
+func WithPods(ctx context.Context, from client.Reader, statefulSets ...*appsv1.StatefulSet) ([]statefulset.Set, error) {
 	return withPods(ctx, from, statefulSets)
 }
 
 // WithPods pairs sets of one namespace with their pods, from the cache.
-func (c Cluster) WithPods(ctx context.Context, statefulSets ...*appsv1.StatefulSet) ([]plan.Set, error) {
+func (c Cluster) WithPods(ctx context.Context, statefulSets ...*appsv1.StatefulSet) ([]statefulset.Set, error) {
 	if len(statefulSets) == 1 {
 		return withPods(ctx, c.Cache, statefulSets, client.MatchingFields{podsBySet: statefulSets[0].Name})
 	}
 	return withPods(ctx, c.Cache, statefulSets)
 }
 
-func withPods(ctx context.Context, from client.Reader, statefulSets []*appsv1.StatefulSet, filters ...client.ListOption) ([]plan.Set, error) {
+func withPods(ctx context.Context, from client.Reader, statefulSets []*appsv1.StatefulSet, filters ...client.ListOption) ([]statefulset.Set, error) {
 	if len(statefulSets) == 0 {
 		return nil, nil
 	}
@@ -111,23 +112,23 @@ func withPods(ctx context.Context, from client.Reader, statefulSets []*appsv1.St
 	if err := from.List(ctx, &pods, append(filters, client.InNamespace(statefulSets[0].Namespace), filter)...); err != nil {
 		return nil, err
 	}
-	var sets []plan.Set
-	podsOf := map[string]map[int]*corev1.Pod{}
+	var sets []statefulset.Set
+	byName := map[string]statefulset.Set{}
 	for _, set := range statefulSets {
-		podsOf[set.Name] = map[int]*corev1.Pod{}
-		sets = append(sets, plan.Set{StatefulSet: set, Pods: podsOf[set.Name], Claims: map[string]*corev1.PersistentVolumeClaim{}})
+		byName[set.Name] = statefulset.NewSet(set)
+		sets = append(sets, byName[set.Name])
 	}
 	for i := range pods.Items {
-		if set, ordinal, ok := plan.SplitOrdinal(pods.Items[i].Name); ok && podsOf[set] != nil {
-			podsOf[set][ordinal] = &pods.Items[i]
+		if set, ok := byName[statefulset.SetOf(pods.Items[i].Name)]; ok {
+			set.AddPod(&pods.Items[i])
 		}
 	}
 	return sets, nil
 }
 
 // AddClaims gives a set the claims that a policy reads, from the cache. They are found by name, since labels prove nothing.
-func (c Cluster) AddClaims(ctx context.Context, set *plan.Set, policy *v1alpha1.VolumePolicy) error {
-	if err := c.AddClaimsOf(ctx, set, plan.VolumeNames(policy, set.StatefulSet)); err != nil {
+func (c Cluster) AddClaims(ctx context.Context, set *statefulset.Set, policy *v1alpha1.VolumePolicy) error {
+	if err := c.AddClaimsOf(ctx, set, statefulset.VolumeNames(policy, set.StatefulSet)); err != nil {
 		return err
 	}
 	if err := c.AddClaimsOf(ctx, set, set.MarkedVolumes()); err != nil {
@@ -139,9 +140,9 @@ func (c Cluster) AddClaims(ctx context.Context, set *plan.Set, policy *v1alpha1.
 }
 
 // AddClaimsOf gives a set the claims of some volumes, from the cache.
-func (c Cluster) AddClaimsOf(ctx context.Context, set *plan.Set, volumes []string) error {
+func (c Cluster) AddClaimsOf(ctx context.Context, set *statefulset.Set, volumes []string) error {
 	for _, volume := range volumes {
-		claims, err := c.ClaimsOf(ctx, set.Namespace, plan.Origin{Volume: volume, StatefulSet: set.Name})
+		claims, err := c.ClaimsOf(ctx, set.Namespace, statefulset.Origin{Volume: volume, StatefulSet: set.Name})
 		if err != nil {
 			return err
 		}
@@ -153,8 +154,8 @@ func (c Cluster) AddClaimsOf(ctx context.Context, set *plan.Set, volumes []strin
 }
 
 // ClaimsOf returns the claims of one template, from the cache.
-func (c Cluster) ClaimsOf(ctx context.Context, namespace string, origin plan.Origin) ([]*corev1.PersistentVolumeClaim, error) {
-	return listClaims(ctx, c.Cache, namespace, client.MatchingFields{claimsByStem: plan.ClaimName(origin.Volume, origin.StatefulSet)})
+func (c Cluster) ClaimsOf(ctx context.Context, namespace string, origin statefulset.Origin) ([]*corev1.PersistentVolumeClaim, error) {
+	return listClaims(ctx, c.Cache, namespace, client.MatchingFields{claimsByStem: statefulset.ClaimName(origin.Volume, origin.StatefulSet)})
 }
 
 // claimsPerPage bounds what each of many passes at once has in memory.
@@ -162,15 +163,15 @@ const claimsPerPage = 100
 
 // AddLiveClaims gives a set the claims of some volumes, from the API server. That cannot select by the start of a name,
 // so the whole namespace goes by, a page at a time.
-func (c Cluster) AddLiveClaims(ctx context.Context, set *plan.Set, volumes []string) error {
+func (c Cluster) AddLiveClaims(ctx context.Context, set *statefulset.Set, volumes []string) error {
 	for next := ""; ; {
 		var page corev1.PersistentVolumeClaimList
 		if err := c.Live.List(ctx, &page, client.InNamespace(set.Namespace), client.Limit(claimsPerPage), client.Continue(next)); err != nil {
 			return err
 		}
 		for _, claim := range page.Items {
-			stem, _, _ := plan.SplitOrdinal(claim.Name)
-			if slices.ContainsFunc(volumes, func(volume string) bool { return plan.ClaimName(volume, set.Name) == stem }) {
+			stem, _, _ := model.SplitNumber(claim.Name)
+			if slices.ContainsFunc(volumes, func(volume string) bool { return statefulset.ClaimName(volume, set.Name) == stem }) {
 				set.Claims[claim.Name] = claim.DeepCopy()
 			}
 		}
@@ -193,7 +194,7 @@ func listClaims(ctx context.Context, from client.Reader, namespace string, filte
 }
 
 // AddRivals gives a set the names of the policies, other than this one, that target it.
-func (c Cluster) AddRivals(ctx context.Context, set *plan.Set, policy *v1alpha1.VolumePolicy) error {
+func (c Cluster) AddRivals(ctx context.Context, set *statefulset.Set, policy *v1alpha1.VolumePolicy) error {
 	policies, err := c.Policies(ctx, set)
 	for _, other := range policies {
 		if other.Name != policy.Name {
@@ -205,8 +206,22 @@ func (c Cluster) AddRivals(ctx context.Context, set *plan.Set, policy *v1alpha1.
 
 // Changes returns the changes for a set's pods.
 func (c Cluster) Changes(ctx context.Context, namespace, set string) ([]v1alpha1.VolumeChange, error) {
+	return c.changesWith(ctx, namespace, client.MatchingFields{changesByTarget: set})
+}
+
+// ChangesOfSelected returns the changes for the claims that claimSelectors match.
+func (c Cluster) ChangesOfSelected(ctx context.Context, namespace string) ([]v1alpha1.VolumeChange, error) {
+	return c.changesWith(ctx, namespace, client.MatchingFields{changesByTarget: ByClaimSelector})
+}
+
+// ChangesOfMember returns the changes for one pod, or one selected claim.
+func (c Cluster) ChangesOfMember(ctx context.Context, namespace, member string) ([]v1alpha1.VolumeChange, error) {
+	return c.changesWith(ctx, namespace, client.MatchingFields{changesByMember: member})
+}
+
+func (c Cluster) changesWith(ctx context.Context, namespace string, key client.MatchingFields) ([]v1alpha1.VolumeChange, error) {
 	var changes v1alpha1.VolumeChangeList
-	err := c.Cache.List(ctx, &changes, client.InNamespace(namespace), client.MatchingFields{changesBySet: set})
+	err := c.Cache.List(ctx, &changes, client.InNamespace(namespace), key)
 	return changes.Items, err
 }
 
@@ -219,10 +234,10 @@ func (c Cluster) BusyChanges(ctx context.Context, namespace string) ([]v1alpha1.
 }
 
 // Classes returns the cluster's storage classes.
-func (c Cluster) Classes(ctx context.Context) (plan.Classes, error) {
+func (c Cluster) Classes(ctx context.Context) (model.Classes, error) {
 	var classes storagev1.StorageClassList
 	err := c.Cache.List(ctx, &classes, client.UnsafeDisableDeepCopy)
-	return plan.Classes{All: classes.Items, OnlineProvisioners: c.OnlineProvisioners, Cooldowns: c.Cooldowns, ChangesPerDay: c.ChangesPerDay}, err
+	return model.Classes{All: classes.Items, OnlineProvisioners: c.OnlineProvisioners, Cooldowns: c.Cooldowns, ChangesPerDay: c.ChangesPerDay}, err
 }
 
 // Attached reports whether a claim's volume is attached to a node, or is still being detached.

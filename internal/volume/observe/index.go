@@ -10,7 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 // The indexes keep the work for one object from growing with the others in its namespace.
@@ -18,27 +19,29 @@ const (
 	claimsByStem        = "stem"
 	podsBySet           = "statefulSet"
 	keptBySet           = "keptIn"
-	changesBySet        = "statefulSet"
+	changesByTarget     = "target"
+	changesByMember     = "member"
 	changesByBusy       = "busy"
 	policiesByTarget    = "target"
 	attachmentsByVolume = "volume"
 )
 
-// These keys of policiesByTarget are no valid names of sets.
+// These keys of targets are no valid names of sets.
 const (
 	bySelector      = "(selector)"
-	byClaimSelector = "(claimSelector)"
+	ByClaimSelector = "(claimSelector)"
 )
 
 // Index prepares a cache for the lookups of a Cluster.
 func Index(ctx context.Context, indexer client.FieldIndexer) error {
 	return errors.Join(
 		index(ctx, indexer, &corev1.PersistentVolumeClaim{}, claimsByStem, func(claim *corev1.PersistentVolumeClaim) string { return stemOf(claim.Name) }),
-		index(ctx, indexer, &corev1.PersistentVolumeClaim{}, keptBySet, plan.KeptIn),
-		index(ctx, indexer, &corev1.Pod{}, podsBySet, func(pod *corev1.Pod) string { return stemOf(pod.Name) }),
+		index(ctx, indexer, &corev1.PersistentVolumeClaim{}, keptBySet, model.KeptIn),
+		index(ctx, indexer, &corev1.Pod{}, podsBySet, func(pod *corev1.Pod) string { return statefulset.SetOf(pod.Name) }),
 		index(ctx, indexer, &v1alpha1.VolumePolicy{}, policiesByTarget, targetKey),
 		// By name and not by spec, so that every name which the next change could take is seen.
-		index(ctx, indexer, &v1alpha1.VolumeChange{}, changesBySet, func(change *v1alpha1.VolumeChange) string { return stemOf(plan.PodOfChange(change.Name)) }),
+		index(ctx, indexer, &v1alpha1.VolumeChange{}, changesByMember, func(change *v1alpha1.VolumeChange) string { return model.MemberOfChange(change.Name) }),
+		index(ctx, indexer, &v1alpha1.VolumeChange{}, changesByTarget, TargetOfChange),
 		index(ctx, indexer, &v1alpha1.VolumeChange{}, changesByBusy, busyKey),
 		index(ctx, indexer, &storagev1.VolumeAttachment{}, attachmentsByVolume, func(attachment *storagev1.VolumeAttachment) string {
 			return ptr.Deref(attachment.Spec.Source.PersistentVolumeName, "")
@@ -47,21 +50,30 @@ func Index(ctx context.Context, indexer client.FieldIndexer) error {
 }
 
 func stemOf(name string) string {
-	stem, _, _ := plan.SplitOrdinal(name)
+	stem, _, _ := model.SplitNumber(name)
 	return stem
 }
 
 func busyKey(change *v1alpha1.VolumeChange) string {
-	if plan.Busy(change) {
+	if model.Busy(change) {
 		return changesByBusy
 	}
 	return ""
 }
 
+// TargetOfChange is the name of a change's StatefulSet, or ByClaimSelector.
+func TargetOfChange(change *v1alpha1.VolumeChange) string {
+	member := model.MemberOfChange(change.Name)
+	if model.IsClaimMember(member) {
+		return ByClaimSelector
+	}
+	return statefulset.SetOf(member)
+}
+
 func targetKey(policy *v1alpha1.VolumePolicy) string {
 	switch target := policy.Spec.Target; {
 	case target.ClaimSelector != nil:
-		return byClaimSelector
+		return ByClaimSelector
 	case target.Selector != nil:
 		return bySelector
 	default:

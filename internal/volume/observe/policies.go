@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 // The policies that this file returns may be the cache's own, and must not be changed.
@@ -28,13 +28,13 @@ func (c Cluster) Policies(ctx context.Context, set metav1.Object) ([]v1alpha1.Vo
 
 // ClaimSelectors returns a namespace's policies that have a claimSelector, from the cache.
 func (c Cluster) ClaimSelectors(ctx context.Context, namespace string) ([]v1alpha1.VolumePolicy, error) {
-	return c.policiesWith(ctx, namespace, byClaimSelector)
+	return c.policiesWith(ctx, namespace, ByClaimSelector)
 }
 
 // PossibleRivals returns the policies that this one could be in conflict with, from the cache.
 func (c Cluster) PossibleRivals(ctx context.Context, policy *v1alpha1.VolumePolicy) ([]v1alpha1.VolumePolicy, error) {
-	if key := targetKey(policy); key != bySelector && key != byClaimSelector {
-		return c.policiesWith(ctx, policy.Namespace, key, bySelector, byClaimSelector)
+	if key := targetKey(policy); key != bySelector && key != ByClaimSelector {
+		return c.policiesWith(ctx, policy.Namespace, key, bySelector, ByClaimSelector)
 	}
 	return listPolicies(ctx, c.Cache, policy.Namespace)
 }
@@ -58,7 +58,7 @@ func listPolicies(ctx context.Context, from client.Reader, namespace string, fil
 }
 
 func targeting(set metav1.Object, policies []v1alpha1.VolumePolicy) []v1alpha1.VolumePolicy {
-	policies = slices.DeleteFunc(policies, func(policy v1alpha1.VolumePolicy) bool { return !plan.Targets(&policy, set) })
+	policies = slices.DeleteFunc(policies, func(policy v1alpha1.VolumePolicy) bool { return !statefulset.Targets(&policy, set) })
 	slices.SortFunc(policies, func(a, b v1alpha1.VolumePolicy) int { return strings.Compare(a.Name, b.Name) })
 	return policies
 }

@@ -11,17 +11,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/claims"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 // Selected returns the claims that a policy's claimSelector matches, by name. Pods are read from podsFrom, which must
 // have all those of the namespace.
-func Selected(ctx context.Context, from, podsFrom client.Reader, policy *v1alpha1.VolumePolicy) ([]plan.Selected, error) {
+func Selected(ctx context.Context, from, podsFrom client.Reader, policy *v1alpha1.VolumePolicy) ([]claims.Selected, error) {
 	selector, err := metav1.LabelSelectorAsSelector(policy.Spec.Target.ClaimSelector)
 	if err != nil || policy.Spec.Target.ClaimSelector == nil {
 		return nil, nil //nolint:nilerr // It matches nothing, and the plan reports it.
 	}
-	claims, err := listClaims(ctx, from, policy.Namespace, client.MatchingLabelsSelector{Selector: selector})
+	pvcs, err := listClaims(ctx, from, policy.Namespace, client.MatchingLabelsSelector{Selector: selector})
 	if err != nil {
 		return nil, err
 	}
@@ -29,14 +31,14 @@ func Selected(ctx context.Context, from, podsFrom client.Reader, policy *v1alpha
 	if err != nil {
 		return nil, err
 	}
-	rivalsOf, err := rivals(ctx, from, policy)
+	rivalsOf, err := Rivals(ctx, from, policy)
 	if err != nil {
 		return nil, err
 	}
-	var selected []plan.Selected
-	for _, claim := range claims {
-		if plan.Selects(policy, claim) {
-			selected = append(selected, plan.Selected{Claim: claim, Pods: users[claim.Name], Rivals: rivalsOf(claim)})
+	var selected []claims.Selected
+	for _, claim := range pvcs {
+		if claims.Selects(policy, claim) {
+			selected = append(selected, claims.Selected{Claim: claim, Pods: users[claim.Name], Rivals: rivalsOf(claim)})
 		}
 	}
 	return selected, nil
@@ -57,8 +59,8 @@ func usersByClaim(ctx context.Context, from client.Reader, namespace string) (ma
 	return users, err
 }
 
-// rivals returns a function that names the policies, other than this one, which target a claim.
-func rivals(ctx context.Context, from client.Reader, policy *v1alpha1.VolumePolicy) (func(*corev1.PersistentVolumeClaim) []string, error) {
+// Rivals returns a function that names the policies, other than this one, which target a claim.
+func Rivals(ctx context.Context, from client.Reader, policy *v1alpha1.VolumePolicy) (func(*corev1.PersistentVolumeClaim) []string, error) {
 	var policies v1alpha1.VolumePolicyList
 	if err := from.List(ctx, &policies, client.InNamespace(policy.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
@@ -71,19 +73,19 @@ func rivals(ctx context.Context, from client.Reader, policy *v1alpha1.VolumePoli
 	byStem := map[string][]string{}
 	for i := range others {
 		for j := range sets.Items {
-			if other, set := &others[i], &sets.Items[j]; plan.Targets(other, set) {
-				for _, volume := range plan.VolumeNames(other, set) {
-					stem := plan.ClaimName(volume, set.Name)
+			if other, set := &others[i], &sets.Items[j]; statefulset.Targets(other, set) {
+				for _, volume := range statefulset.VolumeNames(other, set) {
+					stem := statefulset.ClaimName(volume, set.Name)
 					byStem[stem] = append(byStem[stem], other.Name)
 				}
 			}
 		}
 	}
 	return func(claim *corev1.PersistentVolumeClaim) []string {
-		stem, _, _ := plan.SplitOrdinal(claim.Name)
+		stem, _, _ := model.SplitNumber(claim.Name)
 		names := slices.Clone(byStem[stem])
 		for i := range others {
-			if plan.Selects(&others[i], claim) {
+			if claims.Selects(&others[i], claim) {
 				names = append(names, others[i].Name)
 			}
 		}

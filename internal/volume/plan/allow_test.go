@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/preview"
 )
 
 // heldTo gives a volume its own allow. It comes after any override.
@@ -72,7 +72,7 @@ func TestAKeptVolumeExpiresByItsOwnAllow(t *testing.T) {
 
 func TestPreviewGoesBeyondAVolumesOwnAllow(t *testing.T) {
 	c := newCluster(t, onePod, mayShrink, toOffline, heldTo("data", "Online"))
-	preview := previewed(t, plan.PreviewState{PolicyState: c.policyState()})
+	preview := previewed(t, preview.Input{State: c.policyState()})
 	if steps, blockers := describePreview(preview); steps != "1 Move data-db-0" || blockers != "MoveNotAllowed" || preview.NeedsAllow != "Move" {
 		t.Errorf("foresees %q, blocked by %q, under %q", steps, blockers, preview.NeedsAllow)
 	}

@@ -7,7 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/autosize"
+	"stowage.dev/stowage/internal/volume/preview"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 const blocked = "AutoGrowBlocked"
@@ -18,7 +20,7 @@ func runningFor(d time.Duration) edit {
 	}
 }
 
-func editReadings(change func(*cluster, *plan.Readings)) edit {
+func editReadings(change func(*cluster, *autosize.Readings)) edit {
 	return func(c *cluster) {
 		readings := c.usage[filling]
 		change(c, &readings)
@@ -27,9 +29,9 @@ func editReadings(change func(*cluster, *plan.Readings)) edit {
 }
 
 var (
-	sourceAnswers = editReadings(func(c *cluster, r *plan.Readings) { r.Answered = c.now })
-	sourceFails   = editReadings(func(c *cluster, r *plan.Readings) { r.Problem, r.ProblemSince = "Cannot reach it.", c.now })
-	selfSigned    = editReadings(func(_ *cluster, r *plan.Readings) { r.Problem = "Set selfSigned." })
+	sourceAnswers = editReadings(func(c *cluster, r *autosize.Readings) { r.Answered = c.now })
+	sourceFails   = editReadings(func(c *cluster, r *autosize.Readings) { r.Problem, r.ProblemSince = "Cannot reach it.", c.now })
+	selfSigned    = editReadings(func(_ *cluster, r *autosize.Readings) { r.Problem = "Set selfSigned." })
 )
 
 // nodeDown does as the node controller, which changes only the condition Ready.
@@ -45,7 +47,7 @@ func TestAutoGrowThatCouldNotActStallsAtOnce(t *testing.T) {
 	selected, old, fresh := selectingClaims(filling), runningFor(time.Hour), runningFor(time.Minute)
 	omitted := all(operatorRestarted, after(10*time.Second), sourceAnswers)
 	noClass := editClaim(filling, func(claim *corev1.PersistentVolumeClaim) { claim.Spec.StorageClassName = nil })
-	noClassDeclared := editSet(func(s *plan.Set) { s.Spec.VolumeClaimTemplates[0].Spec.StorageClassName = nil })
+	noClassDeclared := editSet(func(s *statefulset.Set) { s.Spec.VolumeClaimTemplates[0].Spec.StorageClassName = nil })
 	neverGrows := func(c *cluster) { c.class(offline).Provisioner = "rancher.io/local-path" }
 	saidToGrow := func(c *cluster) {
 		c.class(offline).Annotations = map[string]string{v1alpha1.ExpansionAnnotation: "Online"}
@@ -72,7 +74,7 @@ func TestAutoGrowThatCouldNotActStallsAtOnce(t *testing.T) {
 		"a class that grows offline":      {given{onOffline, grows, onlyOnline}, blocked, "Set spec.allow to Restart"},
 		"unless a restart is allowed":     {given{onOffline, grows}, satisfied, ""},
 		"a selected claim, offline":       {given{onOffline, selected, grows}, blocked, "claimSelector never stops a pod"},
-		"a selected claim, fixed":         {given{onFixed, selected, grows, mayMove}, blocked, "if its driver can expand. Or remove autoGrow"},
+		"a selected claim, fixed":         {given{onFixed, selected, grows, mayMove}, blocked, "if its driver can expand, or take the claim out of spec.target. Or remove autoGrow"},
 		"a block device":                  {given{blockMode, grows}, blocked, "block device"},
 		"a full claim has its own reason": {given{onOffline, grows, onlyOnline, uses(900), settled}, "RestartNotAllowed", ""},
 
@@ -140,7 +142,7 @@ func TestThePreviewForeseesABlockedAutoGrow(t *testing.T) {
 	} {
 		world := newCluster(t, c.given...).policyState()
 		world.Usage = nil
-		if steps, blockers := describePreview(previewed(t, plan.PreviewState{PolicyState: world})); steps != c.steps || blockers != c.blockers {
+		if steps, blockers := describePreview(previewed(t, preview.Input{State: world})); steps != c.steps || blockers != c.blockers {
 			t.Errorf("%s: got %q and %q", name, steps, blockers)
 		}
 	}

@@ -9,7 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/volume/autosize"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -48,10 +51,10 @@ func cooldown(d time.Duration) rule {
 func noLookAhead(a *v1alpha1.AutoGrow) { a.LookAhead = new(false) }
 
 // measured adds a sample of a filesystem that has all of its claim's capacity, with an inode for each mebibyte.
-func measured(claim string, usedMi int64, edits ...func(*plan.Sample)) edit {
+func measured(claim string, usedMi int64, edits ...func(*model.Sample)) edit {
 	return func(c *cluster) {
 		size := c.claim(claim).Status.Capacity.Storage().Value()
-		sample := plan.Sample{Time: c.now, Capacity: size, Used: usedMi * mi, Available: size - usedMi*mi, FreeInodes: size / mi}
+		sample := model.Sample{Time: c.now, Capacity: size, Used: usedMi * mi, Available: size - usedMi*mi, FreeInodes: size / mi}
 		for _, apply := range edits {
 			apply(&sample)
 		}
@@ -64,7 +67,7 @@ func measured(claim string, usedMi int64, edits ...func(*plan.Sample)) edit {
 	}
 }
 
-func uses(mebibytes int64, edits ...func(*plan.Sample)) edit {
+func uses(mebibytes int64, edits ...func(*model.Sample)) edit {
 	return measured(filling, mebibytes, edits...)
 }
 
@@ -77,14 +80,14 @@ func series(interval time.Duration, mebibytes ...int64) edit {
 	}
 }
 
-func inodes(used, free int64) func(*plan.Sample) {
-	return func(s *plan.Sample) { s.UsedInodes, s.FreeInodes = used, free }
+func inodes(used, free int64) func(*model.Sample) {
+	return func(s *model.Sample) { s.UsedInodes, s.FreeInodes = used, free }
 }
 
 // ofOldSize is a sample that shows the filesystem at 1Gi.
-func ofOldSize(s *plan.Sample) { s.Capacity, s.Available = 1<<30, 1<<30-s.Used }
+func ofOldSize(s *model.Sample) { s.Capacity, s.Available = 1<<30, 1<<30-s.Used }
 
-func scraped(s *plan.Sample) { s.Lag = 2 * time.Minute }
+func scraped(s *model.Sample) { s.Lag = 2 * time.Minute }
 
 func statusWrittenBy(manager string) edit {
 	return func(c *cluster) {
@@ -107,7 +110,7 @@ func statusSaved(c *cluster) {
 	next.Usage.SetCondition(&c.policy.Status.Conditions, v1alpha1.ConditionUsageKnown, next.Usage.Reason == v1alpha1.ReasonNoGap, 1, c.now)
 }
 
-func operatorRestarted(c *cluster) { c.usage = map[string]plan.Readings{filling: {Since: c.now}} }
+func operatorRestarted(c *cluster) { c.usage = map[string]autosize.Readings{filling: {Since: c.now}} }
 
 func TestWhatAutoGrowChooses(t *testing.T) {
 	const minute, moment = time.Minute, 10 * time.Second
@@ -132,7 +135,7 @@ func TestWhatAutoGrowChooses(t *testing.T) {
 		"two policies":                  {given{grows, rivalPolicy, uses(1000)}, ""},
 		"a declared growth goes first":  {given{scaledDown(1), grows, grow, uses(1000)}, ""},
 		"unless it waits for a sibling": {given{grows, grow, uses(1000)}, "1280Mi"},
-		"space that only root can take": {given{grows, uses(790, func(s *plan.Sample) { s.Available -= 50 * mi })}, "1280Mi"},
+		"space that only root can take": {given{grows, uses(790, func(s *model.Sample) { s.Available -= 50 * mi })}, "1280Mi"},
 
 		"inodes past the threshold":        {given{grows, uses(1, inodes(850, 150))}, "1280Mi"},
 		"inodes under a free space":        {given{autoGrow("9Gi", threshold("100Mi")), uses(1, inodes(850, 150))}, ""},
@@ -145,7 +148,7 @@ func TestWhatAutoGrowChooses(t *testing.T) {
 		"such a step proves nothing":       {given{autoGrow("9Gi", step("1Mi")), uses(820), settled, after(time.Hour), uses(1, inodes(820, 204))}, "1184Mi"},
 		"no inode is free":                 {given{grows, uses(1, inodes(1000, 0)), after(minute), uses(1, inodes(1000, 0))}, "1280Mi"},
 		"the files are given as the total": {given{grows, uses(1, inodes(52, 0)), after(minute), uses(1, inodes(5000, 0))}, ""},
-		"a filesystem of no size":          {given{grows, uses(0, func(s *plan.Sample) { *s = plan.Sample{Time: s.Time} })}, ""},
+		"a filesystem of no size":          {given{grows, uses(0, func(s *model.Sample) { *s = model.Sample{Time: s.Time} })}, ""},
 		"a damaged annotation is ignored":  {given{grows, targeted("{"), uses(820)}, "1280Mi"},
 
 		// With a sample a minute, the next may be two away. Growing takes 25 s, and the margin is a half.
@@ -249,14 +252,14 @@ func TestTargetStaysBehindWithItsKindOfVolume(t *testing.T) {
 	s.require(!grownTo("3Gi", lazy), "the target follows to another class")
 	s.rollBack(s.kept()[0])
 	s.require(!grownTo("3Gi", lazy), "the target follows a rollback")
-	s.require(plan.ForPolicy(s.policyState()).Report.Reason == v1alpha1.ReasonRolledBack, "the move is redone")
+	s.require(plan.For(s.policyState()).Report.Reason == v1alpha1.ReasonRolledBack, "the move is redone")
 }
 
 func TestGrowthThatBringsNothingIsNotRepeated(t *testing.T) {
 	for name, sample := range map[string]func(minute int64) edit{
 		"no inode is ever free": func(minute int64) edit { return uses(1, inodes(52+minute, 0)) },
 		"a shared filesystem's size drifts": func(minute int64) edit {
-			return uses(900, ofOldSize, func(s *plan.Sample) { s.Capacity += minute * mi })
+			return uses(900, ofOldSize, func(s *model.Sample) { s.Capacity += minute * mi })
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -318,7 +321,7 @@ func TestNewClaimStartsAsLargeAsItsSiblings(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			cluster := newCluster(t, c.given...)
-			volumes, err := plan.Declared(cluster.policy, cluster.db().StatefulSet)
+			volumes, err := statefulset.Declared(cluster.policy, cluster.db().StatefulSet)
 			must.Do(err)
 			if got := volumes[0].StartingSize(sortedValues(cluster.db().Claims)); got.String() != c.want {
 				t.Errorf("starts at %s, want %s", &got, c.want)

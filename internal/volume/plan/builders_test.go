@@ -15,7 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/autosize"
+	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template/pending"
 	"stowage.dev/stowage/test/must"
 )
@@ -36,14 +39,14 @@ type cluster struct {
 	t        failer
 	now      time.Time
 	policy   *v1alpha1.VolumePolicy
-	sets     []*plan.Set
+	sets     []*statefulset.Set
 	classes  []storagev1.StorageClass
 	attached sets.Set[string]
 	// answer is what a table's change has just heard from the API server.
-	answer *plan.Answer
+	answer *change.Answer
 	events []corev1.Event
 	uids   int
-	usage  map[string]plan.Readings
+	usage  map[string]autosize.Readings
 	// cooldowns and changesPerDay are the chart's.
 	cooldowns     map[string]time.Duration
 	changesPerDay map[string]int
@@ -76,7 +79,7 @@ func newCluster(t failer, edits ...edit) *cluster {
 			{ObjectMeta: metav1.ObjectMeta{Name: boaster}, Provisioner: "unknown.csi", AllowVolumeExpansion: new(true)},
 			{ObjectMeta: metav1.ObjectMeta{Name: fixed}, Provisioner: "known.csi"},
 		},
-		usage:    map[string]plan.Readings{},
+		usage:    map[string]autosize.Readings{},
 		attached: sets.New[string](),
 		faults:   faults{crashing: sets.New[string](), fullDisk: sets.New[string]()},
 	}
@@ -115,11 +118,14 @@ func sortedValues[K int | string, V any](m map[K]V) []V {
 
 // Finding things.
 
-func (c *cluster) db() *plan.Set { return c.sets[0] }
+func (c *cluster) db() *statefulset.Set { return c.sets[0] }
 
-func (c *cluster) locate(pod string) (*plan.Set, int) {
-	name, ordinal, _ := plan.SplitOrdinal(pod)
-	return c.sets[slices.IndexFunc(c.sets, func(set *plan.Set) bool { return set.Name == name })], ordinal
+func (c *cluster) locate(pod string) (*statefulset.Set, int) {
+	if model.IsClaimMember(pod) {
+		return c.db(), -1 // Only its claims are ever selected.
+	}
+	name, ordinal, _ := model.SplitNumber(pod)
+	return c.sets[slices.IndexFunc(c.sets, func(set *statefulset.Set) bool { return set.Name == name })], ordinal
 }
 
 func (c *cluster) pod(name string) *corev1.Pod {
@@ -137,7 +143,7 @@ func (c *cluster) claim(name string) *corev1.PersistentVolumeClaim {
 }
 
 func (c *cluster) change(name string) *v1alpha1.VolumeChange {
-	set, _ := c.locate(plan.PodOfChange(name))
+	set, _ := c.locate(model.MemberOfChange(name))
 	if i := slices.IndexFunc(set.Changes, func(change v1alpha1.VolumeChange) bool { return change.Name == name }); i >= 0 {
 		return &set.Changes[i]
 	}
@@ -148,10 +154,10 @@ func (c *cluster) class(name string) *storagev1.StorageClass {
 	return &c.classes[slices.IndexFunc(c.classes, func(class storagev1.StorageClass) bool { return class.Name == name })]
 }
 
-func claimsOf(set *plan.Set, pod string) []*corev1.PersistentVolumeClaim {
+func claimsOf(set *statefulset.Set, pod string) []*corev1.PersistentVolumeClaim {
 	var claims []*corev1.PersistentVolumeClaim
 	for i := range set.Spec.VolumeClaimTemplates {
-		if claim := set.Claims[plan.ClaimName(set.Spec.VolumeClaimTemplates[i].Name, pod)]; claim != nil {
+		if claim := set.Claims[statefulset.ClaimName(set.Spec.VolumeClaimTemplates[i].Name, pod)]; claim != nil {
 			claims = append(claims, claim)
 		}
 	}
@@ -162,7 +168,7 @@ func claimsOf(set *plan.Set, pod string) []*corev1.PersistentVolumeClaim {
 
 func addSet(name string, replicas int32) edit {
 	return func(c *cluster) {
-		set := &plan.Set{
+		set := &statefulset.Set{
 			StatefulSet: &appsv1.StatefulSet{ObjectMeta: c.meta(name)},
 			Pods:        map[int]*corev1.Pod{}, Claims: map[string]*corev1.PersistentVolumeClaim{},
 		}
@@ -179,7 +185,7 @@ func onClass(volume, class string) edit {
 	return func(c *cluster) { c.setVolume(c.db(), volume, class) }
 }
 
-func (c *cluster) setVolume(set *plan.Set, volume, class string) {
+func (c *cluster) setVolume(set *statefulset.Set, volume, class string) {
 	template := corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: volume}}
 	template.Spec.StorageClassName, template.Spec.Resources.Requests = &class, sized("1Gi")
 	if volume == "data" {
@@ -216,13 +222,15 @@ func resize(volume, size string) edit {
 	}
 }
 
-func editSet(change func(*plan.Set)) edit { return func(c *cluster) { change(c.db()) } }
+func editSet(change func(*statefulset.Set)) edit { return func(c *cluster) { change(c.db()) } }
 
-func scale(replicas int32) edit { return editSet(func(s *plan.Set) { s.Spec.Replicas = &replicas }) }
+func scale(replicas int32) edit {
+	return editSet(func(s *statefulset.Set) { s.Spec.Replicas = &replicas })
+}
 
 // scaledDown also has the surplus pods gone.
 func scaledDown(replicas int32) edit {
-	return all(scale(replicas), editSet(func(s *plan.Set) {
+	return all(scale(replicas), editSet(func(s *statefulset.Set) {
 		maps.DeleteFunc(s.Pods, func(ordinal int, _ *corev1.Pod) bool { return ordinal >= int(replicas) })
 	}))
 }

@@ -11,7 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/change"
 )
 
 // first is the change that the tables here decide on.
@@ -31,8 +32,8 @@ func runChangeCases(t *testing.T, cases map[string]changeCase) {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, test.given...)
 			c.guardInputs = true
-			next := guarded(c, c.changeState(&c.db().Changes[0]), plan.ForChange)
-			message := plan.ReportOf(next.Status.Conditions).Message
+			next := guarded(c, c.changeState(&c.db().Changes[0]), change.Next)
+			message := report.Of(next.Status.Conditions).Message
 			if got := describeAction(next); got != test.want || !strings.Contains(message, test.says) {
 				t.Errorf("got %s: %q\nwant %s: %q\n%s", got, message, test.want, test.says, c)
 			}
@@ -162,7 +163,7 @@ func TestEventsAreReadOnlyWhileTheDriverIsAwaited(t *testing.T) {
 		"the claim has grown":          {given{onlineAsked, grownTo("2Gi", claim), aPollLater}, false},
 	} {
 		c := newCluster(t, test.given...)
-		if reads := plan.ReadsEvents(c.change(first), c.claim(claim), c.now); reads != test.reads {
+		if reads := change.ReadsEvents(c.change(first), c.claim(claim), c.now); reads != test.reads {
 			t.Errorf("%s: got %t, want %t", name, reads, test.reads)
 		}
 	}
@@ -260,6 +261,9 @@ func TestAChangeIsCarriedOutOnlyAsFarAsItsPolicyAsks(t *testing.T) {
 		"it asks for a needless restart": {
 			given{onlinePending, editChange(func(c *v1alpha1.VolumeChange) { c.Spec.Expansion = "Offline" })}, cancelled, "",
 		},
+		"it names another claim": {
+			given{onlinePending, editChange(func(c *v1alpha1.VolumeChange) { c.Spec.Claims[0].Name = "data-db-0" })}, cancelled, "data-db-2 is gone",
+		},
 		"it names no volume of the set": {
 			given{onlinePending, editChange(func(c *v1alpha1.VolumeChange) { c.Spec.Claims[0].Volume = "wal" })}, cancelled, "wal-db-2 is gone",
 		},
@@ -274,13 +278,13 @@ func TestAChangeIsCarriedOutOnlyAsFarAsItsPolicyAsks(t *testing.T) {
 func TestAChangeEndsWhenItsPolicyOrSetIsGone(t *testing.T) {
 	c := newCluster(t, heldAsked)
 	noPolicy, noSet := c.changeState(c.change(first)), c.changeState(c.change(first))
-	noPolicy.Policy, noSet.Set = nil, nil
-	for says, world := range map[string]plan.ChangeState{"policy is gone": noPolicy, "StatefulSet is gone": noSet} {
-		next := plan.ForChange(world)
+	noPolicy.Policy, noSet.Target = nil, nil
+	for says, world := range map[string]change.State{"policy is gone": noPolicy, "StatefulSet is gone": noSet} {
+		next := change.Next(world)
 		if got := describeAction(next); got != cancelled {
 			t.Errorf("its %s: got %s", says, got)
 		}
-		expectReport(t, plan.ReportOf(next.Status.Conditions), "Cancelled", says)
+		expectReport(t, report.Of(next.Status.Conditions), "Cancelled", says)
 	}
 }
 
@@ -289,8 +293,8 @@ func TestAHoldLastsOnlyWhileItsChangeNeedsIt(t *testing.T) {
 	pod := c.pod("db-2")
 	var holding []v1alpha1.Step
 	for _, step := range []v1alpha1.Step{"Pending", "Evicting", "Detaching", "Growing", "Resuming", "Succeeded", "Failed", "Cancelled"} {
-		change := c.change(first).DeepCopy()
-		if change.Status.Step = step; plan.Holds(change, pod) {
+		vc := c.change(first).DeepCopy()
+		if vc.Status.Step = step; change.Holds(vc, pod) {
 			holding = append(holding, step)
 		}
 	}
@@ -300,8 +304,8 @@ func TestAHoldLastsOnlyWhileItsChangeNeedsIt(t *testing.T) {
 
 	deleting, ofAnotherPod := c.change(first).DeepCopy(), c.change(first).DeepCopy()
 	deleting.DeletionTimestamp, ofAnotherPod.Status.Hold.PodUID = new(c.time()), "another"
-	for name, change := range map[string]*v1alpha1.VolumeChange{"gone": nil, "being deleted": deleting, "for another pod": ofAnotherPod} {
-		if plan.Holds(change, pod) {
+	for name, vc := range map[string]*v1alpha1.VolumeChange{"gone": nil, "being deleted": deleting, "for another pod": ofAnotherPod} {
+		if change.Holds(vc, pod) {
 			t.Errorf("a change that is %s holds the pod", name)
 		}
 	}
@@ -321,7 +325,7 @@ func TestWaitsThatNoEventEndsAreRechecked(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, test.given...)
-			if next := plan.ForChange(c.changeState(c.change(first))); next.Verb != plan.Wait || next.RecheckAfter != test.want {
+			if next := change.Next(c.changeState(c.change(first))); next.Verb != change.Wait || next.RecheckAfter != test.want {
 				t.Errorf("got %s and a recheck after %s, want a Wait of %s", describeAction(next), next.RecheckAfter, test.want)
 			}
 		})

@@ -11,6 +11,8 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
 )
 
@@ -45,14 +47,14 @@ func TestAPodThatCouldNotComeBackInTimeKeepsRunning(t *testing.T) {
 			s.usage.Used = 200 << 20
 			limitDowntime(s, 15*time.Second, "5Mi")
 		}, "DowntimeTooLong", "down for about 1m28s"},
-		"a cold copy has too many files": {cold, func(s *site) { s.usage = plan.Sample{Used: 1 << 30, UsedInodes: 1e6} }, "DowntimeTooLong", "maxDowntime is 15m"},
+		"a cold copy has too many files": {cold, func(s *site) { s.usage = model.Sample{Used: 1 << 30, UsedInodes: 1e6} }, "DowntimeTooLong", "maxDowntime is 15m"},
 		"a cold copy awaits a sample":    {cold, func(s *site) { limitDowntime(s, time.Minute, "") }, progressing, "new measurement"},
 		"its last one is from before the edit": {cold, func(s *site) {
-			s.usage = plan.Sample{Used: 1, Lag: time.Minute}
+			s.usage = model.Sample{Used: 1, Lag: time.Minute}
 			limitDowntime(s, time.Minute, "")
 		}, progressing, "new measurement"},
 		"it is of a filesystem that others share": {cold, func(s *site) {
-			s.usage = plan.Sample{Used: 1 << 40}
+			s.usage = model.Sample{Used: 1 << 40}
 			limitDowntime(s, time.Minute, "")
 		}, progressing, "new measurement"},
 		"none comes": {cold, func(s *site) {
@@ -75,7 +77,7 @@ func TestAPodThatCouldNotComeBackInTimeKeepsRunning(t *testing.T) {
 			pod := s.pods["db-0"]
 			c.happens(s)
 			s.settle(s.everyone)
-			expectReport(t, plan.ForPolicy(s.policyState()).Report, c.reason, c.says)
+			expectReport(t, plan.For(s.policyState()).Report, c.reason, c.says)
 			s.require(s.pods["db-0"] == pod && ready(pod), "the pod was stopped")
 		})
 	}
@@ -88,7 +90,7 @@ func TestAFillThatWouldTakeTooLongLeavesItsPodRunning(t *testing.T) {
 	s.progress.FinalMillis = 1500e3
 	s.upgradeIfPrepared()
 	s.settle(s.everyone)
-	expectReport(t, plan.ForPolicy(s.policyState()).Report, "DowntimeTooLong", "25m3s")
+	expectReport(t, plan.For(s.policyState()).Report, "DowntimeTooLong", "25m3s")
 	s.require(s.pods["db-0"] == pod && ready(pod), "the pod was stopped")
 	s.progress.FinalMillis = 1
 	s.recover()
@@ -102,7 +104,7 @@ func TestAMoveGoesOnOnceItsPodWritesLess(t *testing.T) {
 
 	s.progress.FinalMillis = 7000
 	s.untilStep(v1alpha1.StepFinishing)
-	expectReport(t, plan.ForPolicy(s.policyState()).Report, progressing, "about 10s")
+	expectReport(t, plan.For(s.policyState()).Report, progressing, "about 10s")
 	s.untilStep(v1alpha1.StepSucceeded)
 	s.require(shown == 1503 && s.changes[firstMove].Status.Copy.DowntimeSeconds == 10, "the status showed %d seconds", shown)
 }
@@ -145,7 +147,7 @@ func TestAHeldPodIsReleasedAsSoonAsItsMoveCannotFinish(t *testing.T) {
 			change := s.changes[firstMove]
 			s.require(change.Status.Step.Finished() == (c.reason != satisfied), "the change is at step %s", change.Status.Step)
 			s.settle(s.everyone)
-			expectReport(t, plan.ReportOf(s.changes[firstMove].Status.Conditions), c.reason, c.says)
+			expectReport(t, report.Of(s.changes[firstMove].Status.Conditions), c.reason, c.says)
 			s.checkTidy()
 
 			s.cordoned, s.progress = false, mover.Progress{}
@@ -165,7 +167,7 @@ func TestAClaimDeletedAfterAnyWriteOfAMoveKeepsItsDataWhileStowageHasItsPod(t *t
 			s.declare("data", "1Gi", lazy)
 			pod, name := s.pods["db-0"], volume+"-db-0"
 			s.advance(writes)
-			if s.pods["db-0"] != pod || (pod.DeletionTimestamp != nil && plan.HeldBy(pod) == "") {
+			if s.pods["db-0"] != pod || (pod.DeletionTimestamp != nil && model.HeldBy(pod) == "") {
 				s.require(writes > 15, "the pod was released after %d writes", writes)
 				break
 			}
@@ -223,7 +225,7 @@ func TestAPodThatIsHeldForADeletedClaimIsInTheStatus(t *testing.T) {
 		s.deleteClaim(s.claims["wal-db-0"])
 		s.doomedByMistake, s.policy.Spec.Allow = true, v1alpha1.AllowOnline
 		s.settle(s.everyone)
-		s.require(plan.HeldBy(s.pods["db-0"]) != "", "the pod was released")
-		expectReport(t, plan.ForPolicy(s.policyState()).Report, "ClaimDeleted", says)
+		s.require(model.HeldBy(s.pods["db-0"]) != "", "the pod was released")
+		expectReport(t, plan.For(s.policyState()).Report, "ClaimDeleted", says)
 	}
 }

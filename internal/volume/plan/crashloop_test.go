@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/autosize"
 )
 
 func usageContainer(state func(*cluster) corev1.ContainerState) edit {
@@ -65,7 +65,7 @@ func TestCrashedPodIsMeasured(t *testing.T) {
 		"it is killed each time": {given{grows, crashed, killed, killed, killed, killed}, "", "StatisticsMissing", "code 137"},
 		"but that was yesterday": {given{grows, crashed, killed, killed, killed, killed, after(24 * time.Hour)}, "stowage-usage-5", progressing, ""},
 		"the kubelet cannot be asked": {given{grows, crashed, func(c *cluster) {
-			c.usage[filling] = plan.Readings{Since: c.now, Problem: "It refuses.", ProblemSince: c.now}
+			c.usage[filling] = autosize.Readings{Since: c.now, Problem: "It refuses.", ProblemSince: c.now}
 		}, after(time.Minute)}, "", "StatisticsMissing", "It refuses."},
 	} {
 		t.Run(name, func(t *testing.T) {

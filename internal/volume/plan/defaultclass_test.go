@@ -9,7 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
+	"stowage.dev/stowage/internal/volume/template"
 	"stowage.dev/stowage/internal/volume/template/pending"
 	"stowage.dev/stowage/test/must"
 )
@@ -27,7 +29,7 @@ func TestTheDefaultClassIsThatOfKubernetes(t *testing.T) {
 		"newest": {class("a", time.Hour, isDefault, "true"), class("newest", time.Minute, isDefault, "true"), class("b", 0, "other", "true")},
 		"first":  {class("second", 0, isDefault, "true"), class("first", 0, "storageclass.beta.kubernetes.io/is-default-class", "true")},
 	} {
-		if got := (plan.Classes{All: all}).Default(); got != want {
+		if got := (model.Classes{All: all}).Default(); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
@@ -43,7 +45,7 @@ func defaultClass(name string) edit {
 }
 
 func claimsHave(class string) edit {
-	return editSet(func(s *plan.Set) {
+	return editSet(func(s *statefulset.Set) {
 		for _, claim := range s.Claims {
 			claim.Spec.StorageClassName = &class
 		}
@@ -55,11 +57,11 @@ func naming(class *string) edit {
 	return func(c *cluster) {
 		set := c.db()
 		sent := set.DeepCopy()
-		template := &sent.Spec.VolumeClaimTemplates[0].Spec
-		template.StorageClassName, template.Resources.Requests = class, sized("1Gi")
+		claimTemplate := &sent.Spec.VolumeClaimTemplates[0].Spec
+		claimTemplate.StorageClassName, claimTemplate.Resources.Requests = class, sized("1Gi")
 		edits, err := pending.Record(set.StatefulSet, sent)
 		must.Do(err)
-		plan.FormerClassesAfter(*set, c.planClasses(), edits).WriteTo(sent)
+		template.FormerClassesAfter(*set, c.planClasses(), edits).WriteTo(sent)
 		set.StatefulSet = sent
 	}
 }
@@ -67,9 +69,9 @@ func naming(class *string) edit {
 func TestClaimsOfATemplateThatNamesNoClass(t *testing.T) {
 	const standard, fast, other = "online", "offline", "fixed"
 	stores := func(class *string) edit {
-		return editSet(func(s *plan.Set) { s.Spec.VolumeClaimTemplates[0].Spec.StorageClassName = class })
+		return editSet(func(s *statefulset.Set) { s.Spec.VolumeClaimTemplates[0].Spec.StorageClassName = class })
 	}
-	recreated := editSet(func(s *plan.Set) { must.Do(pending.Fulfil(s.StatefulSet)) })
+	recreated := editSet(func(s *statefulset.Set) { must.Do(pending.Fulfil(s.StatefulSet)) })
 	moved := all(naming(new(fast)), claimsHave(fast))
 	for name, c := range map[string]struct {
 		given         given
@@ -90,7 +92,7 @@ func TestClaimsOfATemplateThatNamesNoClass(t *testing.T) {
 		"only the cluster's default change": {given: given{defaultClass(fast)}, says: `keep "online"`},
 		"an earlier release moved them":     {given: given{claimsHave(fast)}, says: `keep "offline"`},
 		"they never had the default":        {given: given{stores(new(fast)), claimsHave(fast), naming(nil)}, says: "set its storageClassName"},
-		"the record is unreadable": {given: given{claimsHave(fast), editSet(func(s *plan.Set) {
+		"the record is unreadable": {given: given{claimsHave(fast), editSet(func(s *statefulset.Set) {
 			s.Annotations = map[string]string{v1alpha1.FormerClassesAnnotation: `{"data":"online","wal":1}`}
 		})}, says: `keep "offline"`},
 	} {

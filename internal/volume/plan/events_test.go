@@ -8,7 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 // This file has what can happen to a cluster once it is built.
@@ -148,13 +150,13 @@ func reached(name string, step v1alpha1.Step) edit {
 
 func changeDeleted(name string) edit {
 	return func(c *cluster) {
-		set, _ := c.locate(plan.PodOfChange(name))
+		set, _ := c.locate(model.MemberOfChange(name))
 		set.Changes = slices.DeleteFunc(set.Changes, func(change v1alpha1.VolumeChange) bool { return change.Name == name })
 	}
 }
 
-func accepted(c *cluster) { c.answer = &plan.Answer{} }
+func accepted(c *cluster) { c.answer = &change.Answer{} }
 
 func refused(reason string) edit {
-	return func(c *cluster) { c.answer = &plan.Answer{Refusal: plan.Stall(reason, "The API server said no.")} }
+	return func(c *cluster) { c.answer = &change.Answer{Refusal: report.Stall(reason, "The API server said no.")} }
 }

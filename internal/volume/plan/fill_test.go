@@ -10,7 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template/pending"
 	"stowage.dev/stowage/test/must"
 )
@@ -31,7 +32,7 @@ func into(volume, path string) v1alpha1.Source { return v1alpha1.Source{Volume: 
 // merge has one pod, whose volumes data and wal are to become all.
 var merge = all(onClass("wal", offline), onePod, claimGone("wal-db-1", "wal-db-2"), filledFrom(into("data", "data"), into("wal", "wal")))
 
-func withTemplate(set *plan.Set, volume, class string) {
+func withTemplate(set *statefulset.Set, volume, class string) {
 	template := corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: volume}}
 	template.Spec.StorageClassName, template.Spec.Resources.Requests = &class, sized("1Gi")
 	template.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
@@ -42,13 +43,13 @@ func withTemplate(set *plan.Set, volume, class string) {
 
 // templateAdded is a recreate that leaves the pods as they are.
 func templateAdded(volume, class string) edit {
-	return editSet(func(set *plan.Set) { withTemplate(set, volume, class) })
+	return editSet(func(set *statefulset.Set) { withTemplate(set, volume, class) })
 }
 
 // templateWished goes through the webhook, and so waits for a recreate.
 func templateWished(volume, class string) edit {
-	return editSet(func(set *plan.Set) {
-		updated := plan.Set{StatefulSet: set.DeepCopy()}
+	return editSet(func(set *statefulset.Set) {
+		updated := statefulset.Set{StatefulSet: set.DeepCopy()}
 		withTemplate(&updated, volume, class)
 		_, err := pending.Record(set.StatefulSet, updated.StatefulSet)
 		must.Do(err)
@@ -189,11 +190,11 @@ func TestAFillHoldsItsPodUntilThatHasStopped(t *testing.T) {
 	s.settle(s.everyone)
 	s.upgradeIfPrepared()
 	s.untilStep(v1alpha1.StepFinishing)
-	change, pod := s.changes[firstMove], s.pods["db-0"].DeepCopy()
-	if pod.Status.Phase = corev1.PodRunning; !plan.Holds(change, pod) {
+	vc, pod := s.changes[firstMove], s.pods["db-0"].DeepCopy()
+	if pod.Status.Phase = corev1.PodRunning; !change.Holds(vc, pod) {
 		t.Error("a pod that may be writing is released")
 	}
-	if pod.Status.Phase = corev1.PodFailed; plan.Holds(change, pod) {
+	if pod.Status.Phase = corev1.PodFailed; change.Holds(vc, pod) {
 		t.Error("a pod that has stopped is held")
 	}
 }

@@ -6,11 +6,12 @@ import (
 	"time"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
+	"stowage.dev/stowage/internal/volume/template"
 )
 
 func TestWhatAFinalRecreateWaitsFor(t *testing.T) {
-	moving := editSet(func(s *plan.Set) {
+	moving := editSet(func(s *statefulset.Set) {
 		s.Changes = []v1alpha1.VolumeChange{{
 			Spec: v1alpha1.VolumeChangeSpec{Expansion: v1alpha1.ExpansionOffline}, Status: v1alpha1.VolumeChangeStatus{Step: v1alpha1.StepCopying},
 		}}
@@ -30,7 +31,7 @@ func TestWhatAFinalRecreateWaitsFor(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			cluster := newCluster(t, grow).then(c.given...)
-			report := plan.FinalRecreate(*cluster.db(), cluster.now.Add(-c.lostFor), cluster.now, c.calm)
+			report := template.FinalRecreate(*cluster.db(), cluster.now.Add(-c.lostFor), cluster.now, c.calm)
 			if (report == nil) != (c.says == "") || (report != nil && !strings.Contains(report.Message, c.says)) {
 				t.Errorf("got %+v, want %q", report, c.says)
 			}

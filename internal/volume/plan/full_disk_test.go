@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
 )
 
 // movesTo declares another class for data, and keeps its autoGrow.
@@ -36,7 +36,7 @@ func TestWhatAFullDiskEndsWith(t *testing.T) {
 		"a declared size waits for the first claim": {given{grows, grow, stuckAsCanary, full}, "1280Mi", "ExpansionFailed"},
 		"a declared size is over the quota":         {given{quota("4Gi"), grows, resize("data", "5Gi"), settled, full}, "1280Mi", "QuotaExceeded"},
 		"so is that of a selected claim": {
-			given{quota("4Gi"), selectingClaims(filling), overrideSize("5Gi"), grows, settled, full}, "1280Mi", progressing,
+			given{quota("4Gi"), selectingClaims(filling), overrideSize("5Gi"), grows, settled, full}, "1280Mi", "QuotaExceeded",
 		},
 		"a move is not allowed":          {given{grows, movesTo(offline), full}, "1280Mi", "MoveNotAllowed"},
 		"nor is it, and it takes a stop": {given{onClass("data", offline), grows, movesTo(online), full}, "1280Mi", "MoveNotAllowed"},
@@ -68,7 +68,7 @@ func TestWhatAFullDiskEndsWith(t *testing.T) {
 var stuckAsCanary = all(largestDisk("1500Mi"), settled)
 
 func recreateStalled(c *cluster) {
-	c.db().Recreate = plan.Stall(v1alpha1.ReasonRecreateFailed, "The set cannot be made again.")
+	c.db().Recreate = report.Stall(v1alpha1.ReasonRecreateFailed, "The set cannot be made again.")
 }
 
 func TestBulkLoadAtMostDoublesADisk(t *testing.T) {
@@ -172,18 +172,18 @@ func TestTwoClaimsOfAPodDoNotCountOnTheSameQuota(t *testing.T) {
 
 func TestRestartForAFullDiskLeavesAStalledMoveBehind(t *testing.T) {
 	moving := all(onClass("data", offline), scaledDown(1), allow(v1alpha1.AllowMove), grows, movesTo(online), planned)
-	copying := func(report *plan.Report) edit {
+	copying := func(said *report.Report) edit {
 		return func(c *cluster) {
 			status := &c.change("db-0-1").Status
 			status.Step = v1alpha1.StepCopying
-			report.SetConditions(&status.Conditions, 1, c.now)
+			said.SetConditions(&status.Conditions, 1, c.now)
 		}
 	}
-	stalled := func(reason string) edit { return copying(plan.Stall(reason, "It cannot go on.")) }
+	stalled := func(reason string) edit { return copying(report.Stall(reason, "It cannot go on.")) }
 	thenFull := all(uses(1000), planned, changeDeleted("db-0-1"))
 	runPolicyCases(t, map[string]policyCase{
 		"it would take too long":  {given{moving, stalled(v1alpha1.ReasonDowntimeExceeded), thenFull}, "db-0-1 Offline data=1280Mi", progressing, ""},
 		"no restart is possible":  {given{moving, stalled(v1alpha1.ReasonDisruptionBlocked), thenFull}, "db-0-1 Move data=1Gi/online", progressing, ""},
-		"it is copying, and kept": {given{moving, copying(&plan.Report{Reason: progressing}), thenFull}, "db-0-1 Move data=1Gi/online", progressing, ""},
+		"it is copying, and kept": {given{moving, copying(&report.Report{Reason: progressing}), thenFull}, "db-0-1 Move data=1Gi/online", progressing, ""},
 	})
 }

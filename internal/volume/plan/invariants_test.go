@@ -8,7 +8,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template/pending"
 	"stowage.dev/stowage/test/must"
 )
@@ -27,7 +30,7 @@ type failer interface {
 	Fatalf(format string, args ...any)
 }
 
-func (c *cluster) declared(set *plan.Set, volume string) resource.Quantity {
+func (c *cluster) declared(set *statefulset.Set, volume string) resource.Quantity {
 	for _, overridden := range c.policy.Spec.Volumes {
 		if overridden.Name == volume && overridden.Size != nil {
 			return *overridden.Size
@@ -55,7 +58,7 @@ func (c *cluster) tooSmall() []string {
 	return names
 }
 
-func (c *cluster) checkPlan(next plan.PolicyPlan) {
+func (c *cluster) checkPlan(next plan.Plan) {
 	if next.Report.Reason == v1alpha1.ReasonSatisfied {
 		c.require(len(c.tooSmall()) == 0, "the policy is Ready, but %v are too small", c.tooSmall())
 	}
@@ -64,9 +67,9 @@ func (c *cluster) checkPlan(next plan.PolicyPlan) {
 		c.require(change.Status.Step.Finished(), "change %s is deleted before its end", change.Name)
 	}
 	for _, change := range next.Create {
-		set, _ := c.locate(change.Spec.Pod)
+		set, _ := c.locate(model.MemberIn(&change.Spec))
 		clashes := slices.ContainsFunc(set.Changes, func(other v1alpha1.VolumeChange) bool {
-			return other.Name == change.Name || (other.Spec.Pod == change.Spec.Pod && !other.Status.Step.Finished())
+			return other.Name == change.Name || (model.MemberIn(&other.Spec) == model.MemberIn(&change.Spec) && !other.Status.Step.Finished())
 		})
 		c.require(!clashes, "change %s clashes with another of its pod", change.Name)
 	}
@@ -75,9 +78,9 @@ func (c *cluster) checkPlan(next plan.PolicyPlan) {
 func (c *cluster) checkEviction(change *v1alpha1.VolumeChange, pod *corev1.Pod) {
 	spec := c.policy.Spec
 	runs := slices.ContainsFunc(pod.Status.ContainerStatuses, func(container corev1.ContainerStatus) bool { return container.State.Running != nil })
-	onlyBacksOff := !runs && change.Spec.Operation == v1alpha1.OperationReplace && plan.Override(c.policy, "data").AutoGrow != nil
+	onlyBacksOff := !runs && change.Spec.Operation == v1alpha1.OperationReplace && model.Override(c.policy, "data").AutoGrow != nil
 	c.require((spec.Allow.Includes(v1alpha1.AllowRestart) || onlyBacksOff) && !spec.Paused, "pod %s is evicted against the policy", pod.Name)
-	c.require(plan.HeldBy(pod) == change.Name && change.Status.Step == v1alpha1.StepEvicting, "pod %s is evicted with no hold on record", pod.Name)
+	c.require(model.HeldBy(pod) == change.Name && change.Status.Step == v1alpha1.StepEvicting, "pod %s is evicted with no hold on record", pod.Name)
 	down, limit := int32(1), int32(1)
 	if spec.MaxUnavailable != nil {
 		limit = *spec.MaxUnavailable
@@ -92,12 +95,12 @@ func (c *cluster) checkEviction(change *v1alpha1.VolumeChange, pod *corev1.Pod) 
 	c.require(!ready(pod) || down <= limit, "evicting Ready pod %s leaves %d down, and maxUnavailable is %d", pod.Name, down, limit)
 }
 
-func (c *cluster) checkRequest(change *v1alpha1.VolumeChange, wanted plan.SizeRequest) {
+func (c *cluster) checkRequest(change *v1alpha1.VolumeChange, wanted model.SizeRequest) {
 	claim := wanted.Claim
-	set, _ := c.locate(change.Spec.Pod)
-	volume := claim.Name[:len(claim.Name)-len(change.Spec.Pod)-1]
+	set, _ := c.locate(model.MemberIn(&change.Spec))
+	volume := change.Spec.Claims[slices.IndexFunc(change.Spec.Claims, func(pin v1alpha1.ClaimChange) bool { return pin.UID == claim.UID })].Volume
 	c.require(!c.policy.Spec.Paused && change.Status.Step == v1alpha1.StepGrowing, "claim %s is asked out of turn", claim.Name)
-	auto := plan.Override(c.policy, volume).AutoGrow
+	auto := model.Override(c.policy, volume).AutoGrow
 	c.require(wanted.Size.Cmp(c.declared(set, volume)) <= 0 || (auto != nil && wanted.Size.Cmp(auto.Limit) <= 0),
 		"claim %s is asked for %s, more than is declared", claim.Name, &wanted.Size)
 	c.require(wanted.Size.Cmp(*claim.Status.Capacity.Storage()) > 0, "claim %s is asked for %s, which it has", claim.Name, &wanted.Size)
@@ -113,8 +116,8 @@ func (c *cluster) checkRequest(change *v1alpha1.VolumeChange, wanted plan.SizeRe
 // checkHolds finds a hold that nothing would ever release.
 func (c *cluster) checkHolds() {
 	for _, pod := range c.heldPods() {
-		change := c.change(plan.HeldBy(pod))
-		ended := change == nil || change.Status.Step.Finished()
-		c.require(!ended || !plan.Holds(change, pod), "pod %s stays held by a change that has ended", pod.Name)
+		vc := c.change(model.HeldBy(pod))
+		ended := vc == nil || vc.Status.Step.Finished()
+		c.require(!ended || !change.Holds(vc, pod), "pod %s stays held by a change that has ended", pod.Name)
 	}
 }

@@ -13,7 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 // This file models the parts of Kubernetes that the engine works with. Each part takes one small step per call.
@@ -39,7 +41,7 @@ func request(claim *corev1.PersistentVolumeClaim) *resource.Quantity {
 }
 
 // statefulSetController creates what is missing, then removes what is surplus, then updates from the top.
-func (c *cluster) statefulSetController(set *plan.Set) {
+func (c *cluster) statefulSetController(set *statefulset.Set) {
 	replicas, ordered := int(*set.Spec.Replicas), set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
 	for ordinal := range replicas {
 		if set.Pods[ordinal] == nil {
@@ -62,13 +64,13 @@ func (c *cluster) statefulSetController(set *plan.Set) {
 }
 
 // createPod makes missing claims from the stored templates, as happens whenever the claim webhook is down.
-func (c *cluster) createPod(set *plan.Set, ordinal int) {
+func (c *cluster) createPod(set *statefulset.Set, ordinal int) {
 	pod := &corev1.Pod{ObjectMeta: c.meta(fmt.Sprintf("%s-%d", set.Name, ordinal)), Spec: *set.Spec.Template.Spec.DeepCopy()}
 	pod.Labels = map[string]string{appsv1.StatefulSetRevisionLabel: set.Status.UpdateRevision}
 	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "StatefulSet", Name: set.Name, UID: set.UID, Controller: new(true)}}
 	set.Pods[ordinal] = pod
 	for _, template := range set.Spec.VolumeClaimTemplates {
-		name := plan.ClaimName(template.Name, pod.Name)
+		name := statefulset.ClaimName(template.Name, pod.Name)
 		source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}}
 		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: template.Name, VolumeSource: source})
 		if set.Claims[name] == nil {
@@ -87,7 +89,7 @@ func (c *cluster) terminate(pod *corev1.Pod) {
 
 // kubelet stands for the scheduler and the provisioner too. It has no periodic sync: a filesystem grows as it is
 // mounted, or after a nudge.
-func (c *cluster) kubelet(set *plan.Set, ordinal int) {
+func (c *cluster) kubelet(set *statefulset.Set, ordinal int) {
 	pod := set.Pods[ordinal]
 	switch {
 	case pod == nil:
@@ -101,7 +103,7 @@ func (c *cluster) kubelet(set *plan.Set, ordinal int) {
 	}
 }
 
-func (c *cluster) runPod(set *plan.Set, pod *corev1.Pod) {
+func (c *cluster) runPod(set *statefulset.Set, pod *corev1.Pod) {
 	const synced = "model/synced-nudge"
 	syncs := pod.Spec.NodeName == "" || pod.Annotations[synced] != pod.Annotations[v1alpha1.NudgeAnnotation]
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, synced, pod.Annotations[v1alpha1.NudgeAnnotation])
@@ -139,9 +141,9 @@ func (c *cluster) growFilesystem(claim *corev1.PersistentVolumeClaim, syncs bool
 	}
 }
 
-func (c *cluster) detacher(set *plan.Set) {
+func (c *cluster) detacher(set *statefulset.Set) {
 	for name := range set.Claims {
-		_, ordinal, _ := plan.SplitOrdinal(name)
+		_, ordinal, _ := model.SplitNumber(name)
 		if pod := set.Pods[ordinal]; pod == nil || pod.Status.Phase != corev1.PodRunning {
 			c.attached.Delete(name)
 		}
@@ -189,8 +191,8 @@ func (c *cluster) setCondition(claim *corev1.PersistentVolumeClaim, name corev1.
 }
 
 // admitRequests is the quota's answer.
-func (c *cluster) admitRequests(requests []plan.SizeRequest) *plan.Report {
-	return plan.QuotaShortfall(c.quotas(), requests)
+func (c *cluster) admitRequests(requests []model.SizeRequest) *report.Report {
+	return model.QuotaShortfall(c.quotas(), requests)
 }
 
 func (c *cluster) quotas() []corev1.ResourceQuota {
@@ -212,9 +214,9 @@ func (c *cluster) quotas() []corev1.ResourceQuota {
 }
 
 // admitEviction is the disruption budget's answer.
-func (c *cluster) admitEviction(pod *corev1.Pod) *plan.Report {
+func (c *cluster) admitEviction(pod *corev1.Pod) *report.Report {
 	if c.budgetBlocks && ready(pod) {
-		return plan.Stall(v1alpha1.ReasonDisruptionBlocked, "The budget allows no disruption.")
+		return report.Stall(v1alpha1.ReasonDisruptionBlocked, "The budget allows no disruption.")
 	}
 	return nil
 }

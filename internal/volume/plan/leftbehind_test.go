@@ -11,6 +11,8 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
+	"stowage.dev/stowage/internal/volume/template"
 	"stowage.dev/stowage/internal/volume/template/pending"
 	"stowage.dev/stowage/test/argocd"
 	"stowage.dev/stowage/test/must"
@@ -27,7 +29,7 @@ func layOut(set *appsv1.StatefulSet, mounts ...string) {
 		if source, ok := podVolumes[parts[0]]; ok {
 			spec.Template.Spec.Volumes = append(spec.Template.Spec.Volumes, corev1.Volume{Name: parts[0], VolumeSource: source})
 		} else {
-			withTemplate(&plan.Set{StatefulSet: set}, parts[0], online)
+			withTemplate(&statefulset.Set{StatefulSet: set}, parts[0], online)
 			server.VolumeMounts = server.VolumeMounts[:len(server.VolumeMounts)-1]
 		}
 		server.VolumeMounts = append(server.VolumeMounts, corev1.VolumeMount{Name: parts[0], MountPath: parts[1], SubPath: parts[2]})
@@ -43,12 +45,12 @@ var podVolumes = map[string]corev1.VolumeSource{
 
 // laidOut has db-0 start on some mounts, and keeps all earlier claims.
 func laidOut(mounts ...string) edit {
-	return all(editSet(func(set *plan.Set) { layOut(set.StatefulSet, mounts...) }), podReplaced("db-0"), kubeletActs("db-0"))
+	return all(editSet(func(set *statefulset.Set) { layOut(set.StatefulSet, mounts...) }), podReplaced("db-0"), kubeletActs("db-0"))
 }
 
 // editedTo goes through the webhook, and so waits for a recreate.
 func editedTo(mounts ...string) edit {
-	return editSet(func(set *plan.Set) {
+	return editSet(func(set *statefulset.Set) {
 		updated := set.DeepCopy()
 		layOut(updated, mounts...)
 		_, err := pending.Record(set.StatefulSet, updated)
@@ -59,7 +61,7 @@ func editedTo(mounts ...string) edit {
 
 // remadeWith is a set that its owner has deleted, and is about to create.
 func remadeWith(mounts ...string) edit {
-	return all(podGone("db-0"), editSet(func(set *plan.Set) { layOut(set.StatefulSet, mounts...) }))
+	return all(podGone("db-0"), editSet(func(set *statefulset.Set) { layOut(set.StatefulSet, mounts...) }))
 }
 
 func recreated(c *cluster) { must.Do(pending.Fulfil(c.db().StatefulSet)) }
@@ -85,7 +87,7 @@ func fillDone(claim string) edit {
 // annotationsMade carries out what the policy has to note on claims.
 func annotationsMade(c *cluster) {
 	for range 5 {
-		for _, edit := range plan.ForPolicy(c.policyState()).Annotate {
+		for _, edit := range plan.For(c.policyState()).Annotate {
 			c.claim(edit.Claim.Name).Annotations = edit.Annotations
 		}
 	}
@@ -108,7 +110,7 @@ type layoutCase struct {
 	says string
 }
 
-func runLayoutCases(t *testing.T, check func(*v1alpha1.VolumePolicy, plan.Set) error, cases map[string]layoutCase) {
+func runLayoutCases(t *testing.T, check func(*v1alpha1.VolumePolicy, statefulset.Set) error, cases map[string]layoutCase) {
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
 			world := newCluster(t, c.given...)
@@ -122,7 +124,7 @@ func runLayoutCases(t *testing.T, check func(*v1alpha1.VolumePolicy, plan.Set) e
 func TestWhichEditsLeaveDataBehind(t *testing.T) {
 	const empty, stale = v1alpha1.VolumeEmpty, v1alpha1.VolumeStale
 	renamed := all(onData, editedTo("disk:/data"))
-	runLayoutCases(t, plan.CheckEdit, map[string]layoutCase{
+	runLayoutCases(t, template.CheckEdit, map[string]layoutCase{
 		"a rename":                     {given{renamed}, "volume disk from: [{volume: data}]"},
 		"with a from":                  {given{renamed, carried("disk", into("data", ""))}, ""},
 		"that puts the data elsewhere": {given{renamed, carried("disk", into("data", "data"))}, "empty volume at /data"},
@@ -134,7 +136,7 @@ func TestWhichEditsLeaveDataBehind(t *testing.T) {
 		"with a new path":              {given{onData, editedTo("disk:/var/db")}, "lose claim data-db-0"},
 		"with both":                    {given{onData, editedTo("disk:/var/db"), carried("disk", into("data", "db"))}, ""},
 		"with a subPath":               {given{onePod, laidOut("data:/data:db"), editedTo("disk:/data/")}, "{volume: data, subPath: db}"},
-		"with its container's": {given{onePod, laidOut("data:/data"), editSet(func(s *plan.Set) { s.Spec.Template.Spec.Containers[0].Name = "old" }),
+		"with its container's": {given{onePod, laidOut("data:/data"), editSet(func(s *statefulset.Set) { s.Spec.Template.Spec.Containers[0].Name = "old" }),
 			editedTo("disk:/data")}, "at /data"},
 		"with new settings inside": {given{onData, editedTo("disk:/data", "settings:/data/conf"), carried("disk", into("data", ""))}, ""},
 
@@ -174,12 +176,12 @@ func TestWhichEditsLeaveDataBehind(t *testing.T) {
 func TestWhichRemovalsLeaveDataBehind(t *testing.T) {
 	const empty, stale = v1alpha1.VolumeEmpty, v1alpha1.VolumeStale
 	two := all(onePod, laidOut(apart...))
-	unmounted := editSet(func(set *plan.Set) {
+	unmounted := editSet(func(set *statefulset.Set) {
 		server := &set.Spec.Template.Spec.Containers[0]
 		server.VolumeMounts = server.VolumeMounts[:len(server.VolumeMounts)-1]
 	})
 	copiedWhole := all(onData, carried("disk", into("data", "")), laidOut("data:/data", "disk:/disk"), fillDone("disk-db-0"))
-	runLayoutCases(t, plan.CheckEdit, map[string]layoutCase{
+	runLayoutCases(t, template.CheckEdit, map[string]layoutCase{
 		"the last template":           {given{onData, editedTo()}, "volume data mayStart: [Empty]"},
 		"as meant":                    {given{onData, editedTo(), mayStartOn("data", empty)}, ""},
 		"after its mount":             {given{onData, unmounted, editedTo()}, "volume data mayStart: [Empty]"},
@@ -200,7 +202,7 @@ func TestWhichRemovalsLeaveDataBehind(t *testing.T) {
 func TestAMistypedSourceStartsNoPodEmpty(t *testing.T) {
 	mistyped := all(onData, carried("wal", into("typo", "")), editedTo("data:/data", "wal:/wal"))
 	meant := editFill(func(v *v1alpha1.Volume) { v.MayStart = []v1alpha1.VolumeState{v1alpha1.VolumeEmpty} })
-	runLayoutCases(t, plan.CheckEdit, map[string]layoutCase{
+	runLayoutCases(t, template.CheckEdit, map[string]layoutCase{
 		"the edit is refused": {given{mistyped}, "Correct its from"},
 		"unless it is meant":  {given{mistyped, meant}, ""},
 	})
@@ -228,7 +230,7 @@ func TestASourceKeepsItsMarkUntilTheOtherClaimIsMarkedOrGone(t *testing.T) {
 }
 
 func TestWhichSetsMayBeMade(t *testing.T) {
-	runLayoutCases(t, plan.CheckStart, map[string]layoutCase{
+	runLayoutCases(t, template.CheckStart, map[string]layoutCase{
 		"the same one again":             {given{merged, remadeWith("all:/srv")}, ""},
 		"after a split":                  {given{split, remadeWith("data:/data", "wal:/wal")}, ""},
 		"a prepared upgrade":             {given{merge, placeholder("2Gi", online), remadeWith("all:/srv")}, ""},
@@ -290,7 +292,7 @@ func TestARevertDoesNotWaitForTheRolloutThatItTakesBack(t *testing.T) {
 }
 
 func TestArgoCDPrunesNeitherEndOfAFill(t *testing.T) {
-	track := editSet(func(set *plan.Set) {
+	track := editSet(func(set *statefulset.Set) {
 		for _, claim := range set.Claims {
 			claim.Labels = map[string]string{argocd.TrackingLabel: "shop"}
 		}
@@ -298,11 +300,11 @@ func TestArgoCDPrunesNeitherEndOfAFill(t *testing.T) {
 	const options = "argocd.argoproj.io/sync-options"
 	c := newCluster(t, merge, planned, placeholder("2Gi", online), copied(v1alpha1.CopyStatus{CaughtUp: true}), claimGone("data-db-1", "data-db-2"),
 		track, annotated("data-db-0", options, "Delete=false"))
-	expectReport(t, *plan.ForPolicy(c.policyState()).Prepared, progressing, "Do not upgrade")
+	expectReport(t, *plan.For(c.policyState()).Prepared, progressing, "Do not upgrade")
 
 	c.then(annotationsMade)
 
-	expectReport(t, *plan.ForPolicy(c.policyState()).Prepared, "Prepared", "safe")
+	expectReport(t, *plan.For(c.policyState()).Prepared, "Prepared", "safe")
 	for _, claim := range c.db().Claims {
 		if pruned := argocd.Pruned(nil, []corev1.PersistentVolumeClaim{*claim}); len(pruned) > 0 {
 			t.Errorf("Argo CD would prune %v", pruned)

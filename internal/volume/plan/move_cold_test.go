@@ -11,6 +11,8 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/moverpod"
 	"stowage.dev/stowage/internal/volume/plan"
 )
@@ -54,7 +56,7 @@ func TestWhenACopyIsCold(t *testing.T) {
 		"Warm cannot be":              {v1alpha1.CopyWarm, exclusive, 0, "WarmCopyRefused", "claim wal-db-0 is ReadWriteOncePod"},
 		"a cold one could not either": {"", ownFSGroup, 1, "CopyFailed", "seLinuxOptions"},
 		"it would take too long": {"", func(s *site) {
-			s.secondMount, s.usage = deviceBusy, plan.Sample{Used: 1 << 30}
+			s.secondMount, s.usage = deviceBusy, model.Sample{Used: 1 << 30}
 			s.declared.MaxDowntime = &metav1.Duration{Duration: 20 * time.Second}
 		}, 1, "DowntimeTooLong", "because claim data-db-0 was not mounted a second time"},
 	} {
@@ -72,7 +74,7 @@ func TestWhenACopyIsCold(t *testing.T) {
 			})
 
 			s.require(len(movers) == c.movers, "there were %d movers", len(movers))
-			report := plan.ForPolicy(s.policyState()).Report
+			report := plan.For(s.policyState()).Report
 			if c.reason == "" {
 				s.require(report.Reason == satisfied && strings.Contains(why, c.says) && (why == "") == (c.says == ""), "it was cold because %q", why)
 				s.checkTidy()
@@ -103,7 +105,7 @@ func TestAMountThatFailsForAnotherCauseCostsNoDowntime(t *testing.T) {
 			s.failedMounts[s.mover().UID] = corev1.Event{Count: 50, Message: event(s.claims["data-db-0"].Spec.VolumeName)}
 			s.now = s.now.Add(5 * time.Minute)
 			s.step()
-			expectReport(t, plan.ReportOf(s.changes[firstMove].Status.Conditions), "CopyFailed", says)
+			expectReport(t, report.Of(s.changes[firstMove].Status.Conditions), "CopyFailed", says)
 			s.require(ready(s.pods["db-0"]), "the pod was stopped")
 		})
 	}
@@ -118,7 +120,7 @@ func TestAnEditOfTheCopyModeIsFollowedUntilTheEviction(t *testing.T) {
 			s.until(func() bool { return !s.changes[firstMove].Status.Copy.Inspecting })
 			s.setCopy(c.to)
 			s.until(func() bool { return s.pods["db-0"].DeletionTimestamp != nil })
-			cold := s.changes[plan.HeldBy(s.pods["db-0"])].Status.Copy.Cold
+			cold := s.changes[model.HeldBy(s.pods["db-0"])].Status.Copy.Cold
 			s.require(cold == (c.to == v1alpha1.CopyCold), "cold: %t", cold)
 			s.recover()
 		})
@@ -141,7 +143,7 @@ func TestNoPodIsReleasedWhileAColdMoverHasItsVolumeReadOnly(t *testing.T) {
 			s.require(moverpod.MountsReadOnly(pod), "the kubelet would give the old volume to another group")
 
 			ends(s)
-			s.until(func() bool { return plan.HeldBy(s.pods["db-0"]) == "" })
+			s.until(func() bool { return model.HeldBy(s.pods["db-0"]) == "" })
 
 			s.require(s.pods[pod.Name] == nil && s.now.Sub(began) > time.Second, "it was released after %s", s.now.Sub(began))
 		})
@@ -156,7 +158,7 @@ func TestAPodIsReleasedThoughItsColdMoverNeverGoes(t *testing.T) {
 	s.until(func() bool { return s.mover() != nil && s.mover().Status.Phase == corev1.PodRunning })
 	s.policy.Spec.Paused = true
 	s.settle(s.operator)
-	s.require(plan.HeldBy(s.pods["db-0"]) == "" && s.mover() != nil, "the pod is held, or the mover went with no kubelet")
+	s.require(model.HeldBy(s.pods["db-0"]) == "" && s.mover() != nil, "the pod is held, or the mover went with no kubelet")
 }
 
 func TestNoPodIsReleasedWhileAColdMoverMayYetRelabelItsVolume(t *testing.T) {
@@ -166,7 +168,7 @@ func TestNoPodIsReleasedWhileAColdMoverMayYetRelabelItsVolume(t *testing.T) {
 	pod := s.mover()
 	s.require(!moverpod.MountsReadOnly(pod), "SELinux would not relabel the old volume for it")
 	s.markDeleted(s.changes[firstMove])
-	s.until(func() bool { return plan.HeldBy(s.pods["db-0"]) == "" })
+	s.until(func() bool { return model.HeldBy(s.pods["db-0"]) == "" })
 	s.require(s.pods[pod.Name] == nil, "the mover is still there")
 }
 

@@ -12,19 +12,21 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/moverpod"
 	"stowage.dev/stowage/internal/volume/plan"
 )
 
 // runMove runs the first change to its end, and returns its movers but for inspectors.
-func (s *site) runMove() (movers []*corev1.Pod, report plan.Report) {
+func (s *site) runMove() (movers []*corev1.Pod, said report.Report) {
 	s.until(func() bool {
 		if pod := s.mover(); pod != nil && !moverpod.Inspects(pod) && !slices.ContainsFunc(movers, func(seen *corev1.Pod) bool { return seen.UID == pod.UID }) {
 			movers = append(movers, pod)
 		}
-		return s.changes[firstMove] != nil && !plan.Busy(s.changes[firstMove])
+		return s.changes[firstMove] != nil && !model.Busy(s.changes[firstMove])
 	})
-	return movers, plan.ReportOf(s.changes[firstMove].Status.Conditions)
+	return movers, report.Of(s.changes[firstMove].Status.Conditions)
 }
 
 func runningAs(security corev1.PodSecurityContext) func(*appsv1.StatefulSet) {
@@ -131,6 +133,6 @@ func TestAColdCopyThatIsDeniedStopsItsPodOnlyOnce(t *testing.T) {
 	pod := s.pods["db-0"].UID
 	s.now = s.now.AddDate(0, 0, 2)
 	s.settle(s.everyone)
-	expectReport(t, plan.ForPolicy(s.policyState()).Report, "CopyFailed", "To try again, edit the policy")
+	expectReport(t, plan.For(s.policyState()).Report, "CopyFailed", "To try again, edit the policy")
 	s.require(s.pods["db-0"].UID == pod, "the pod was stopped again")
 }

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/moverpod"
 	"stowage.dev/stowage/internal/volume/plan"
 )
@@ -22,7 +23,7 @@ func TestAVolumeThatHoldsDataIsHandedBackAndNotBoundAgain(t *testing.T) {
 			pod := s.pods["db-0"].UID
 			s.leaveSpare(class, map[string]int{"ledger": 1})
 			s.settle(s.everyone)
-			expectReport(t, plan.ForPolicy(s.policyState()).Report, "DestinationNotEmpty", `pv-spare, which may be somebody else's: it has "ledger". It is handed back`)
+			expectReport(t, plan.For(s.policyState()).Report, "DestinationNotEmpty", `pv-spare, which may be somebody else's: it has "ledger". It is handed back`)
 
 			writes := s.writes
 			s.now = s.now.AddDate(0, 0, 2)
@@ -66,11 +67,11 @@ func TestAProvisionedVolumeThatHoldsDataIsRetained(t *testing.T) {
 	s := jobs["move"](t, 1)
 	s.until(func() bool { return moverpod.Inspects(s.mover()) && s.mover().Status.Phase == corev1.PodRunning })
 	change := s.changes[firstMove]
-	used := s.claims[plan.NewClaimName(change, change.Spec.Moves[1])].Spec.VolumeName
+	used := s.claims[model.NewClaimName(change, change.Spec.Moves[1])].Spec.VolumeName
 	s.disks[used]["ledger"] = 1
 	s.settle(s.everyone)
 
-	expectReport(t, plan.ForPolicy(s.policyState()).Report, "DestinationNotEmpty", used)
+	expectReport(t, plan.For(s.policyState()).Report, "DestinationNotEmpty", used)
 	s.require(s.disks[used]["ledger"] == 1 && len(s.volumes) == 4 && len(s.claims) == 2, "the volume is gone, or the empty one is left")
 }
 
@@ -111,7 +112,7 @@ func TestAVolumeThatNobodyHasSeenIsRetainedIfItsClassSaysSo(t *testing.T) {
 	s.now = s.now.AddDate(0, 0, 2)
 	s.settle(s.everyone)
 
-	expectReport(t, plan.ForPolicy(s.policyState()).Report, "CopyFailed", unseen.Name+" was not seen to be empty, and is retained. To try again")
+	expectReport(t, plan.For(s.policyState()).Report, "CopyFailed", unseen.Name+" was not seen to be empty, and is retained. To try again")
 	s.require(s.volumes[unseen.Name] != nil && len(s.changes) == 1, "it is gone, or another was made")
 }
 
@@ -141,7 +142,7 @@ func TestWhichSelectorANewClaimHas(t *testing.T) {
 			}
 			s.until(func() bool { return s.mover() != nil })
 			change := s.changes[firstMove]
-			got := s.claims[plan.NewClaimName(change, change.Spec.Moves[0])].Spec.Selector
+			got := s.claims[model.NewClaimName(change, change.Spec.Moves[0])].Spec.Selector
 			s.require(equality.Semantic.DeepEqual(got, c.want), "the selector is %v", got)
 		})
 	}

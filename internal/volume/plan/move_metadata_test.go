@@ -13,7 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/claims"
 )
 
 // labelledJob starts a job whose claims have what a chart, Kubernetes, Argo CD, Trident and Stowage put on them.
@@ -37,7 +41,7 @@ func (s *site) firstNewClaim() *corev1.PersistentVolumeClaim {
 	var claim *corev1.PersistentVolumeClaim
 	s.until(func() bool {
 		if change := s.changes[firstMove]; change != nil {
-			claim = s.claims[plan.NewClaimName(change, change.Spec.Moves[0])]
+			claim = s.claims[model.NewClaimName(change, change.Spec.Moves[0])]
 		}
 		return claim != nil
 	})
@@ -72,7 +76,7 @@ func TestANewClaimHasTheOldOnesMetadataFromItsCreation(t *testing.T) {
 			wantKeys(t, "the labels", claim.Labels, c.labels+sharedLabels+v1alpha1.NoBackupLabel)
 			wantKeys(t, "the annotations", claim.Annotations, sharedAnnotations)
 			everything := &v1alpha1.VolumePolicy{Spec: v1alpha1.VolumePolicySpec{Target: v1alpha1.Target{ClaimSelector: &metav1.LabelSelector{}}}}
-			if plan.Selects(everything, claim) {
+			if claims.Selects(everything, claim) {
 				t.Error("a claimSelector selects it")
 			}
 		})
@@ -95,7 +99,7 @@ func TestANewClaimIsNotGivenTheOldOnesDirectory(t *testing.T) {
 					claim.Annotations[key] = "db/"
 				}
 				s.until(func() bool {
-					return s.changes[firstMove] != nil && plan.ForChange(s.changeState(s.changes[firstMove])).Verb == plan.Probe
+					return s.changes[firstMove] != nil && change.Next(s.changeState(s.changes[firstMove])).Verb == change.Probe
 				})
 				world := s.changeState(s.changes[firstMove])
 				world.Classes.All = slices.Clone(world.Classes.All)
@@ -103,7 +107,7 @@ func TestANewClaimIsNotGivenTheOldOnesDirectory(t *testing.T) {
 					world.Classes.All[i].Parameters = map[string]string{"pathPattern": pattern}
 				}
 
-				claim := plan.ForChange(world).Objects[0]
+				claim := change.Next(world).Objects[0]
 
 				has := labels.Merge(claim.GetLabels(), claim.GetAnnotations())
 				for name, old := range map[string]string{key: "db/", "app": "db", "team": "shop"} {
@@ -162,7 +166,7 @@ func TestANewVolumeOnTheOldOnesStorageIsNeverDeleted(t *testing.T) {
 					t.Errorf("retained is %t, want %t", retained, c.shared)
 				}
 				if c.shared && !cancelled {
-					expectReport(t, plan.ReportOf(s.changes[firstMove].Status.Conditions), v1alpha1.ReasonDestinationNotEmpty, "shares its storage")
+					expectReport(t, report.Of(s.changes[firstMove].Status.Conditions), v1alpha1.ReasonDestinationNotEmpty, "shares its storage")
 				}
 			})
 		}
@@ -195,7 +199,7 @@ func TestARestoredClaimIsNotFilledWithOldData(t *testing.T) {
 	restored := s.claims["all-db-0"]
 	restored.Spec.VolumeName, restored.Status = "", corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimPending}
 
-	next := plan.ForPolicy(s.policyState())
+	next := plan.For(s.policyState())
 
 	if len(next.Create) > 0 {
 		t.Errorf("it begins a %s", next.Create[0].Spec.Operation)

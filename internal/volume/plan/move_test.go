@@ -11,6 +11,8 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/moverpod"
 	"stowage.dev/stowage/internal/volume/plan"
 )
@@ -30,7 +32,7 @@ func (s *site) mover() *corev1.Pod {
 	if s.changes[firstMove] == nil {
 		return nil
 	}
-	return s.pods[plan.MoverName(s.changes[firstMove])]
+	return s.pods[model.MoverName(s.changes[firstMove])]
 }
 
 // step is the operator alone, taking one step.
@@ -110,8 +112,8 @@ func TestHowAMoveEnds(t *testing.T) {
 			s := jobs["move"](t, 1)
 			pod, volume := s.pods["db-0"].UID, s.claims["data-db-0"].Spec.VolumeName
 			c.happens(s)
-			s.until(func() bool { return s.changes[firstMove] != nil && !plan.Busy(s.changes[firstMove]) })
-			expectReport(t, plan.ReportOf(s.changes[firstMove].Status.Conditions), c.reason, c.says)
+			s.until(func() bool { return s.changes[firstMove] != nil && !model.Busy(s.changes[firstMove]) })
+			expectReport(t, report.Of(s.changes[firstMove].Status.Conditions), c.reason, c.says)
 
 			delete(s.pods, stranger)
 			s.settle(s.kubernetes)
@@ -135,7 +137,7 @@ func TestAMoveWaitsWithNothingMade(t *testing.T) {
 			s := jobs["move"](t, 1)
 			c.happens(s)
 			s.settle(s.everyone)
-			expectReport(t, plan.ForPolicy(s.policyState()).Report, c.reason, c.says)
+			expectReport(t, plan.For(s.policyState()).Report, c.reason, c.says)
 			s.require(len(s.claims) == 2 && s.mover() == nil && ready(s.pods["db-0"]), "the move has begun")
 		})
 	}
@@ -168,7 +170,7 @@ func TestARollbackIsNotUndone(t *testing.T) {
 	s := jobs["rollback"](t, 1)
 	first, second := s.kept()[0].Spec.VolumeName, s.claims["data-db-0"].Spec.VolumeName
 	s.settle(s.everyone)
-	expectReport(t, plan.ForPolicy(s.policyState()).Report, "RolledBack", "data-db-0")
+	expectReport(t, plan.For(s.policyState()).Report, "RolledBack", "data-db-0")
 	s.require(s.claims["data-db-0"].Spec.VolumeName == first && len(s.kept()) == 1 && s.kept()[0].Spec.VolumeName == second, "the volumes did not trade places")
 }
 
@@ -266,7 +268,7 @@ func TestALongHoldEndsWhenItKeepsAHigherPodAway(t *testing.T) {
 	s.untilStep(v1alpha1.StepFinishing)
 	s.set.Spec.Replicas, s.now = new(int32(2)), s.now.Add(time.Minute)
 	s.step()
-	expectReport(t, plan.ReportOf(s.changes[firstMove].Status.Conditions), "DisruptionBlocked", "higher pod")
+	expectReport(t, report.Of(s.changes[firstMove].Status.Conditions), "DisruptionBlocked", "higher pod")
 }
 
 func TestANamespaceDeletedInTheMiddleOfASwapLeavesNoVolume(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 
 	"stowage.dev/stowage/charts"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 func TestWhichDriversGrowOnlineAsInstalled(t *testing.T) {
@@ -19,7 +19,7 @@ func TestWhichDriversGrowOnlineAsInstalled(t *testing.T) {
 		"rook-ceph.rbd.csi.ceph.com": true, "openshift-storage.cephfs.csi.ceph.com": true,
 		"linodebs.csi.linode.com": false, "rancher.io/local-path": false, "unknown.example": false,
 	} {
-		if got := (plan.Classes{OnlineProvisioners: listed}).GrowsOnline(&storagev1.StorageClass{Provisioner: provisioner}); got != want {
+		if got := (model.Classes{OnlineProvisioners: listed}).GrowsOnline(&storagev1.StorageClass{Provisioner: provisioner}); got != want {
 			t.Errorf("%s grows online: %v, want %v", provisioner, got, want)
 		}
 	}

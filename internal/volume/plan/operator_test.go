@@ -13,7 +13,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/kit/pick"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/autosize"
+	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/claims"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -37,7 +44,7 @@ func (c *cluster) String() string {
 	lines := slices.Clone(c.writes[max(0, len(c.writes)-30):])
 	for _, set := range c.sets {
 		for _, pod := range sortedValues(set.Pods) {
-			lines = append(lines, fmt.Sprintf("pod %s: ready %t, held by %q", pod.Name, ready(pod), plan.HeldBy(pod)))
+			lines = append(lines, fmt.Sprintf("pod %s: ready %t, held by %q", pod.Name, ready(pod), model.HeldBy(pod)))
 		}
 		for _, claim := range sortedValues(set.Claims) {
 			lines = append(lines, fmt.Sprintf("claim %s: has %s, asks for %s %s",
@@ -47,14 +54,14 @@ func (c *cluster) String() string {
 	return strings.Join(append(lines, fmt.Sprintf("policy: %+v", c.forPolicy().Report)), "\n")
 }
 
-func (c *cluster) planClasses() plan.Classes {
-	return plan.Classes{All: c.classes, OnlineProvisioners: []string{"known.csi"}, Cooldowns: c.cooldowns, ChangesPerDay: c.changesPerDay}
+func (c *cluster) planClasses() model.Classes {
+	return model.Classes{All: c.classes, OnlineProvisioners: []string{"known.csi"}, Cooldowns: c.cooldowns, ChangesPerDay: c.changesPerDay}
 }
 
-func (c *cluster) targeted() []plan.Set {
-	var targets []plan.Set
+func (c *cluster) targeted() []statefulset.Set {
+	var targets []statefulset.Set
 	for _, set := range c.sets {
-		if plan.Targets(c.policy, set) {
+		if statefulset.Targets(c.policy, set) {
 			targets = append(targets, *set)
 		}
 	}
@@ -77,40 +84,49 @@ func guarded[World, Decision any](c *cluster, world World, decide func(World) De
 	return decision
 }
 
-func (c *cluster) forPolicy() plan.PolicyPlan {
-	return guarded(c, c.policyState(), plan.ForPolicy)
+func (c *cluster) forPolicy() plan.Plan {
+	return guarded(c, c.policyState(), plan.For)
 }
 
-func (c *cluster) policyState() plan.PolicyState {
-	world := plan.PolicyState{Now: c.now, Policy: c.policy, Sets: c.targeted(), Classes: c.planClasses(), Usage: c.usage, QuietPeriod: time.Minute, Draining: c.draining}
-	world.Bounds = plan.Bounds{Quotas: c.quotas(), LimitRanges: c.limitRanges}
+func (c *cluster) policyState() plan.State {
+	world := plan.State{Now: c.now, Policy: c.policy, Sets: c.targeted(), Classes: c.planClasses(), Usage: c.usage, QuietPeriod: time.Minute, Draining: c.draining}
+	world.Selection.Changes = pick.Where(c.db().Changes, func(change v1alpha1.VolumeChange) bool { return change.Spec.SelectedClaim != "" })
+	world.Bounds = autosize.Bounds{Quotas: c.quotas(), LimitRanges: c.limitRanges}
 	for _, claim := range sortedValues(c.db().Claims) {
-		if plan.Selects(c.policy, claim) {
-			world.Selected = append(world.Selected, plan.Selected{Claim: claim, Pods: sortedValues(c.db().Pods), Rivals: c.rivals})
+		if claims.Selects(c.policy, claim) {
+			world.Selection.Claims = append(world.Selection.Claims, claims.Selected{Claim: claim, Pods: sortedValues(c.db().Pods), Rivals: c.rivals})
 		}
 	}
 	return world
 }
 
 // changeState withholds the fleet and the events whenever the controller does.
-func (c *cluster) changeState(change *v1alpha1.VolumeChange) plan.ChangeState {
-	set, _ := c.locate(change.Spec.Pod)
-	world := plan.ChangeState{
-		Now: c.now, Change: change, Policy: c.policy, Set: set, Classes: c.planClasses(), Attached: c.attached, Answer: c.answer,
+func (c *cluster) changeState(vc *v1alpha1.VolumeChange) change.State {
+	set, _ := c.locate(model.MemberIn(&vc.Spec))
+	world := change.State{
+		Now: c.now, Change: vc, Policy: c.policy, Classes: c.planClasses(), Attached: c.attached, Answer: c.answer,
+	}
+	if claim := c.claim(vc.Spec.SelectedClaim); claim != nil {
+		pods := pick.Where(sortedValues(set.Pods), func(pod *corev1.Pod) bool { return pod.Name == vc.Spec.Pod })
+		world.Target = claims.Selection{Claims: []claims.Selected{{Claim: claim, Pods: pods, Rivals: c.rivals}}}.Target(c.policy)
+	} else if set != nil {
+		world.Target = set.Target(c.policy)
 	}
 	if set != nil {
 		world.Comeback.Claims = set.Claims
 		for _, claim := range set.Claims {
 			for _, event := range c.events {
-				if event.InvolvedObject.UID == claim.UID && plan.ReadsEvents(change, claim, c.now) {
+				if event.InvolvedObject.UID == claim.UID && change.ReadsEvents(vc, claim, c.now) {
 					world.Events = append(world.Events, event)
 				}
 			}
 		}
 	}
-	world.Draining = c.draining && plan.Drains(change)
-	if plan.MayEvict(change) {
-		world.Fleet = c.targeted()
+	world.Draining = c.draining && model.Drains(vc)
+	if change.MayEvict(vc) {
+		for _, set := range c.targeted() {
+			world.Fleet = append(world.Fleet, set.Target(c.policy))
+		}
 	}
 	return world
 }
@@ -128,7 +144,7 @@ func (c *cluster) reconcilePolicy() {
 	var written []*corev1.PersistentVolumeClaim
 	for _, wanted := range next.Request {
 		// A claim's second request in one plan has a version that the first has replaced.
-		if !slices.Contains(written, wanted.Claim) && c.admitRequests([]plan.SizeRequest{wanted}) == nil {
+		if !slices.Contains(written, wanted.Claim) && c.admitRequests([]model.SizeRequest{wanted}) == nil {
 			c.then(asked(wanted.Claim.Name, wanted.Size.String())).wrote("ask %s", wanted.Claim.Name)
 			written = append(written, wanted.Claim)
 		}
@@ -145,7 +161,7 @@ func (c *cluster) reconcilePolicy() {
 		c.then(changeDeleted(name)).wrote("delete %s", name)
 	}
 	for _, change := range next.Create {
-		set, _ := c.locate(change.Spec.Pod)
+		set, _ := c.locate(model.MemberIn(&change.Spec))
 		change.CreationTimestamp, change.Status.Step = c.time(), v1alpha1.StepPending
 		set.Changes = append(set.Changes, *change)
 		c.wrote("create %s", describeChange(change))
@@ -177,60 +193,60 @@ func describeChange(change *v1alpha1.VolumeChange) string {
 }
 
 func (c *cluster) reconcileChange(name string) {
-	change, pod := c.change(name), c.pod(plan.PodOfChange(name))
-	if plan.HeldBy(pod) == name && !plan.Holds(change, pod) {
+	vc, pod := c.change(name), c.pod(model.MemberOfChange(name))
+	if model.HeldBy(pod) == name && !change.Holds(vc, pod) {
 		pod.Finalizers = nil
 		c.wrote("%s: release", name)
 		return
 	}
-	if change == nil {
+	if vc == nil {
 		return
 	}
-	world := c.changeState(change)
-	if world.Answer = c.act(change, guarded(c, world, plan.ForChange)); world.Answer != nil {
-		c.act(change, guarded(c, world, plan.ForChange))
+	world := c.changeState(vc)
+	if world.Answer = c.act(vc, guarded(c, world, change.Next)); world.Answer != nil {
+		c.act(vc, guarded(c, world, change.Next))
 	}
 }
 
 // act returns an answer for a probe, and for a write that was refused.
-func (c *cluster) act(change *v1alpha1.VolumeChange, next plan.Action) *plan.Answer {
+func (c *cluster) act(vc *v1alpha1.VolumeChange, next change.Action) *change.Answer {
 	switch next.Verb {
-	case plan.Wait:
+	case change.Wait:
 		return nil
-	case plan.Probe:
-		return &plan.Answer{Refusal: cmp.Or(c.admitRequests(next.Requests), c.admitEviction(next.Pod))}
-	case plan.Record, plan.Wake:
-		change.Status = next.Status
-	case plan.Request:
+	case change.Probe:
+		return &change.Answer{Refusal: cmp.Or(c.admitRequests(next.Requests), c.admitEviction(next.Pod))}
+	case change.Record, change.Wake:
+		vc.Status = next.Status
+	case change.Request:
 		if refusal := c.admitRequests(next.Requests); refusal != nil {
-			return &plan.Answer{Refusal: refusal}
+			return &change.Answer{Refusal: refusal}
 		}
 		for _, wanted := range next.Requests {
-			c.checkRequest(change, wanted)
+			c.checkRequest(vc, wanted)
 			c.then(asked(wanted.Claim.Name, wanted.Size.String()))
 		}
-	case plan.Nudge:
+	case change.Nudge:
 		metav1.SetMetaDataAnnotation(&next.Pod.ObjectMeta, v1alpha1.NudgeAnnotation, next.Token)
-	case plan.Hold:
+	case change.Hold:
 		c.require(next.Pod.DeletionTimestamp == nil, "pod %s takes no new finalizer as it terminates", next.Pod.Name)
 		next.Pod.Finalizers = []string{v1alpha1.HoldFinalizer}
-		metav1.SetMetaDataAnnotation(&next.Pod.ObjectMeta, v1alpha1.HeldByAnnotation, change.Name)
-	case plan.Evict:
+		metav1.SetMetaDataAnnotation(&next.Pod.ObjectMeta, v1alpha1.HeldByAnnotation, vc.Name)
+	case change.Evict:
 		if refusal := c.admitEviction(next.Pod); refusal != nil {
-			return &plan.Answer{Refusal: refusal}
+			return &change.Answer{Refusal: refusal}
 		}
-		c.checkEviction(change, next.Pod)
+		c.checkEviction(vc, next.Pod)
 		c.terminate(next.Pod)
 		c.evicted = append(c.evicted, next.Pod.Name)
 	}
-	c.wrote("%s: %s", change.Name, describeAction(next))
+	c.wrote("%s: %s", vc.Name, describeAction(next))
 	return nil
 }
 
-func describeAction(action plan.Action) string {
+func describeAction(action change.Action) string {
 	words := []string{string(action.Verb)}
-	if action.Verb == plan.Record {
-		words = append(words, string(action.Status.Step), plan.ReportOf(action.Status.Conditions).Reason)
+	if action.Verb == change.Record {
+		words = append(words, string(action.Status.Step), report.Of(action.Status.Conditions).Reason)
 	}
 	for _, wanted := range action.Requests {
 		words = append(words, wanted.Claim.Name+"="+wanted.Size.String())
@@ -251,7 +267,7 @@ func (c *cluster) busyChanges() []string {
 			}
 		}
 		for _, pod := range set.Pods {
-			if holder := plan.HeldBy(pod); holder != "" {
+			if holder := model.HeldBy(pod); holder != "" {
 				names = append(names, holder)
 			}
 		}

@@ -13,7 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
+	"stowage.dev/stowage/internal/volume/template"
 )
 
 // The reasons are spelled out in the tables, as users and their scripts read them.
@@ -29,7 +32,7 @@ type policyCase struct {
 	reason, says string
 }
 
-func expectReport(t *testing.T, got plan.Report, reason, says string) {
+func expectReport(t *testing.T, got report.Report, reason, says string) {
 	t.Helper()
 	stalls := !slices.Contains([]string{satisfied, progressing, "Paused", "Cancelled", "Prepared"}, reason)
 	if got.Reason != reason || got.Stalled != stalls || !strings.Contains(got.Message, says) {
@@ -38,7 +41,7 @@ func expectReport(t *testing.T, got plan.Report, reason, says string) {
 }
 
 // decided builds a cluster, and returns its policy's next plan.
-func decided(t *testing.T, edits given) plan.PolicyPlan {
+func decided(t *testing.T, edits given) plan.Plan {
 	t.Helper()
 	c := newCluster(t, edits...)
 	c.guardInputs = true
@@ -68,11 +71,11 @@ var (
 )
 
 func storedSize(size string) edit {
-	return editSet(func(s *plan.Set) { s.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests = sized(size) })
+	return editSet(func(s *statefulset.Set) { s.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests = sized(size) })
 }
 
 func templateClass(class *string) edit {
-	return editSet(func(s *plan.Set) { s.Spec.VolumeClaimTemplates[0].Spec.StorageClassName = class })
+	return editSet(func(s *statefulset.Set) { s.Spec.VolumeClaimTemplates[0].Spec.StorageClassName = class })
 }
 
 func expansion(way v1alpha1.Expansion) edit {
@@ -115,7 +118,7 @@ func TestWhatHasToGrow(t *testing.T) {
 		"two billion replicas":           {given{scale(2e9)}, "", progressing, "to create 1999999997 more"},
 		"no replicas":                    {given{scaledDown(0)}, "", satisfied, "0 of 0"},
 		"ordinals start at 1": {
-			given{podGone("db-0"), scale(2), editSet(func(s *plan.Set) { s.Spec.Ordinals = &appsv1.StatefulSetOrdinals{Start: 1} }),
+			given{podGone("db-0"), scale(2), editSet(func(s *statefulset.Set) { s.Spec.Ordinals = &appsv1.StatefulSetOrdinals{Start: 1} }),
 				grow, grownTo("2Gi", "data-db-1", "data-db-2")},
 			"db-0-1 Online data=2Gi", satisfied, "2 of 2",
 		},
@@ -124,7 +127,7 @@ func TestWhatHasToGrow(t *testing.T) {
 		"paused with none":         {given{paused(true)}, "", satisfied, ""},
 		"the set is being deleted": {given{grow, setDeleting}, "", progressing, "being deleted"},
 		"the set is being replaced": {
-			given{grow, editSet(func(s *plan.Set) { s.Recreate = plan.Recreating("db") })}, "", progressing, "",
+			given{grow, editSet(func(s *statefulset.Set) { s.Recreate = template.Recreating("db") })}, "", progressing, "",
 		},
 	})
 }
@@ -167,7 +170,7 @@ func TestStalls(t *testing.T) {
 			given{selecting("no spaces")}, "", "InvalidSpec", "spec.target.selector",
 		},
 		"more templates than a change can hold": {
-			given{editSet(func(s *plan.Set) {
+			given{editSet(func(s *statefulset.Set) {
 				for i := range 64 {
 					s.Spec.VolumeClaimTemplates = append(s.Spec.VolumeClaimTemplates, corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("v", i)}})
 				}
@@ -179,7 +182,7 @@ func TestStalls(t *testing.T) {
 		"no set has the labels": {given{selecting("blog")}, "", "TargetNotFound", "app=blog"},
 		"an unknown template":   {given{grow, override(v1alpha1.Volume{Name: "date"})}, "", "UnknownVolume", `"date"; they have [data]`},
 		"an unreadable wish": {
-			given{storedSize("2Gi"), editSet(func(s *plan.Set) { s.Annotations = map[string]string{v1alpha1.WishAnnotation: "{"} })},
+			given{storedSize("2Gi"), editSet(func(s *statefulset.Set) { s.Annotations = map[string]string{v1alpha1.WishAnnotation: "{"} })},
 			"", "InvalidWish", "Remove it",
 		},
 		"two policies target one set": {given{grow, rivalPolicy}, "", "PolicyConflict", "VolumePolicy other"},
@@ -221,7 +224,7 @@ func TestStalls(t *testing.T) {
 			given{grow, planned, refused("RequestRefused"), stepped(1)}, "", "RequestRefused", "said no",
 		},
 		"a recreate has failed": {
-			given{editSet(func(s *plan.Set) { s.Recreate = plan.Stall("RecreateFailed", "Lift that rule.") })}, "", "RecreateFailed", "Lift",
+			given{editSet(func(s *statefulset.Set) { s.Recreate = report.Stall("RecreateFailed", "Lift that rule.") })}, "", "RecreateFailed", "Lift",
 		},
 	})
 }

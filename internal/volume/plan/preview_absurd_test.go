@@ -7,22 +7,22 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/preview"
 )
 
 // Without the checks, this test does not end.
 func TestPreviewComputesNothingWithAnAbsurdQuantity(t *testing.T) {
 	absurd := resource.MustParse("1e999999999")
-	world := plan.PreviewState{PolicyState: newCluster(t, overrideSize("2Gi")).policyState()}
+	world := preview.Input{State: newCluster(t, overrideSize("2Gi")).policyState()}
 	world.Quotas = []corev1.ResourceQuota{{Status: corev1.ResourceQuotaStatus{
 		Hard: corev1.ResourceList{corev1.ResourceRequestsStorage: absurd}, Used: corev1.ResourceList{corev1.ResourceRequestsStorage: resource.MustParse("3Gi")},
 	}}}
-	if steps, blockers := describePreview(plan.ForPreview(world)); steps == "" || blockers != "" {
+	if steps, blockers := describePreview(preview.Of(world)); steps == "" || blockers != "" {
 		t.Errorf("Under such a quota the steps are %q, and the blockers %q.", steps, blockers)
 	}
 
 	world.Sets[0].Claims["data-db-0"].Status.Capacity = corev1.ResourceList{corev1.ResourceStorage: absurd}
-	if _, blockers := describePreview(plan.ForPreview(world)); blockers != v1alpha1.ReasonInvalidSpec {
+	if _, blockers := describePreview(preview.Of(world)); blockers != v1alpha1.ReasonInvalidSpec {
 		t.Errorf("With such a capacity the blockers are %q.", blockers)
 	}
 }

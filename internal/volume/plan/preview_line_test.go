@@ -12,6 +12,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/eviction"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/preview"
 )
 
 // fleetOf has some sets of one size under one policy, on a class that grows only offline.
@@ -41,9 +42,9 @@ func inEachSet(change edit) edit {
 	}
 }
 
-func (c *cluster) previewState() plan.PreviewState {
+func (c *cluster) previewState() preview.Input {
 	state := eviction.State{Claims: map[string]*corev1.PersistentVolumeClaim{}}
-	world := plan.PreviewState{PolicyState: c.policyState(), Comeback: func() eviction.State { return state }}
+	world := preview.Input{State: c.policyState(), Comeback: func() eviction.State { return state }}
 	for _, set := range c.sets {
 		maps.Copy(state.Claims, set.Claims)
 		for _, pod := range sortedValues(set.Pods) {
@@ -66,10 +67,10 @@ func TestDecisionsAndPreviewsGrowNoFasterThanTheirPods(t *testing.T) {
 			"then recreates": inEachSet(resize("data", "2Gi")),
 			"moves":          all(mayMove, override(v1alpha1.Volume{Name: "data", StorageClassName: new(online)})),
 		} {
-			work := func(n int) (decision, preview float64) {
+			work := func(n int) (decision, previewed float64) {
 				world := newCluster(t, of(n), change).previewState()
-				return testing.AllocsPerRun(1, func() { plan.ForPolicy(world.PolicyState) }), testing.AllocsPerRun(1, func() {
-					if got := plan.ForPreview(world); len(got.Steps) < 3*n || len(got.Blockers) > 0 {
+				return testing.AllocsPerRun(1, func() { plan.For(world.State) }), testing.AllocsPerRun(1, func() {
+					if got := preview.Of(world); len(got.Steps) < 3*n || len(got.Blockers) > 0 {
 						t.Fatalf("%s, %s: %d steps, and the blockers %v", shape, job, len(got.Steps), got.Blockers)
 					}
 				})
@@ -103,7 +104,7 @@ func TestPreviewThatFollowsALineAgreesWithWholeDecisions(t *testing.T) {
 		}))
 		world := c.previewState()
 
-		got, want := previewed(t, world), plan.PreviewByWholeDecisions(world)
+		got, want := previewed(t, world), preview.RoundByRound(world)
 
 		if !reflect.DeepEqual(got, want) {
 			gotSteps, _ := describePreview(got)
@@ -124,7 +125,7 @@ func BenchmarkPreviewOfRestarts(b *testing.B) {
 		b.Run(fmt.Sprintf("%d sets of %d", shape[0], shape[1]), func(b *testing.B) {
 			world := newCluster(b, fleetOf(shape[0], int32(shape[1])), overrideSize("2Gi")).previewState()
 			for b.Loop() {
-				plan.ForPreview(world)
+				preview.Of(world)
 			}
 		})
 	}

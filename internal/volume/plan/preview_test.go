@@ -17,11 +17,13 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/eviction"
+	"stowage.dev/stowage/internal/volume/change"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/preview"
 	"stowage.dev/stowage/test/must"
 )
 
-func describePreview(preview plan.Preview) (steps, blockers string) {
+func describePreview(preview preview.Preview) (steps, blockers string) {
 	var said, reasons []string
 	for _, step := range preview.Steps {
 		text := fmt.Sprintf("%d %s %s", step.Round, step.Way, cmp.Or(step.Claim, step.Pod, step.StatefulSet))
@@ -37,11 +39,11 @@ func describePreview(preview plan.Preview) (steps, blockers string) {
 }
 
 // previewed also requires that the preview leaves its input alone.
-func previewed(t *testing.T, world plan.PreviewState) plan.Preview {
+func previewed(t *testing.T, world preview.Input) preview.Preview {
 	t.Helper()
 	before, err := json.Marshal(world)
 	must.Do(err)
-	preview := plan.ForPreview(world)
+	preview := preview.Of(world)
 	now, err := json.Marshal(world)
 	must.Do(err)
 	if !bytes.Equal(before, now) {
@@ -94,7 +96,7 @@ func TestPreviewOfAPolicy(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			preview := previewed(t, plan.PreviewState{PolicyState: newCluster(t, c.given...).policyState()})
+			preview := previewed(t, preview.Input{State: newCluster(t, c.given...).policyState()})
 			if steps, blockers := describePreview(preview); steps != c.steps || blockers != c.blockers || preview.Waits != "" {
 				t.Errorf("foresees %q, blocked by %q, waiting for %q\nwant %q, blocked by %q", steps, blockers, preview.Waits, c.steps, c.blockers)
 			}
@@ -103,9 +105,9 @@ func TestPreviewOfAPolicy(t *testing.T) {
 }
 
 func TestPreviewForeseesWhatAChangeWouldMeet(t *testing.T) {
-	type addition func(*plan.PreviewState)
+	type addition func(*preview.Input)
 	quotaOf := func(hard string) addition {
-		return func(w *plan.PreviewState) {
+		return func(w *preview.Input) {
 			limit := func(size string) corev1.ResourceList {
 				return corev1.ResourceList{corev1.ResourceRequestsStorage: sized(size)[storage]}
 			}
@@ -113,7 +115,7 @@ func TestPreviewForeseesWhatAChangeWouldMeet(t *testing.T) {
 		}
 	}
 	budgetWith := func(allowed, healthy int32) addition {
-		return func(w *plan.PreviewState) {
+		return func(w *preview.Input) {
 			w.Budgets = []policyv1.PodDisruptionBudget{{
 				Spec:   policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}},
 				Status: policyv1.PodDisruptionBudgetStatus{DisruptionsAllowed: allowed, CurrentHealthy: healthy, ExpectedPods: 3},
@@ -121,15 +123,15 @@ func TestPreviewForeseesWhatAChangeWouldMeet(t *testing.T) {
 		}
 	}
 	holding := func(mebibytes int64) addition {
-		return func(w *plan.PreviewState) {
+		return func(w *preview.Input) {
 			w.Policy.Status.Claims = []v1alpha1.ClaimStatus{{Name: "data-db-1", Usage: &v1alpha1.Usage{UsedBytes: mebibytes << 20}}}
 		}
 	}
-	backup := func(w *plan.PreviewState) {
+	backup := func(w *preview.Input) {
 		w.Neighbours = []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Name: "backup"}, Spec: w.Sets[0].Pods[0].Spec}}
 	}
 	running := func(cordoned, deleted bool) addition {
-		return func(w *plan.PreviewState) {
+		return func(w *preview.Input) {
 			pod, claim := w.Sets[0].Pods[1], w.Sets[0].Claims["data-db-1"].DeepCopy()
 			if deleted {
 				claim.DeletionTimestamp = new(metav1.Unix(1, 0))
@@ -143,7 +145,7 @@ func TestPreviewForeseesWhatAChangeWouldMeet(t *testing.T) {
 		}
 	}
 	coldFor := func(limit time.Duration) addition {
-		return func(w *plan.PreviewState) {
+		return func(w *preview.Input) {
 			holding(400)(w)
 			w.Sets[0].Claims["data-db-1"].Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOncePod}
 			w.Policy.Spec.MaxDowntime, w.Policy.Spec.Mover.Bandwidth = &metav1.Duration{Duration: limit}, new(resource.MustParse("5Mi"))
@@ -175,7 +177,7 @@ func TestPreviewForeseesWhatAChangeWouldMeet(t *testing.T) {
 		"or a growing one":                {growth, backup, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			world := plan.PreviewState{PolicyState: newCluster(t, c.given).policyState()}
+			world := preview.Input{State: newCluster(t, c.given).policyState()}
 			c.with(&world)
 			if _, blockers := describePreview(previewed(t, world)); blockers != c.blockers {
 				t.Errorf("blocked by %q, want %q", blockers, c.blockers)
@@ -187,15 +189,15 @@ func TestPreviewForeseesWhatAChangeWouldMeet(t *testing.T) {
 func TestPreviewCopiesTheUseWhereItIsKnown(t *testing.T) {
 	c := newCluster(t, mayMove, toOffline)
 	c.policy.Status.Claims = []v1alpha1.ClaimStatus{{Name: "data-db-2", Usage: &v1alpha1.Usage{UsedBytes: 100}}}
-	steps := previewed(t, plan.PreviewState{PolicyState: c.policyState()}).Steps
-	if known, unknown := *steps[0].Copy, *steps[1].Copy; known != (plan.Copy{Bytes: 100}) || unknown != (plan.Copy{Bytes: 1 << 30, AtMost: true}) {
+	steps := previewed(t, preview.Input{State: c.policyState()}).Steps
+	if known, unknown := *steps[0].Copy, *steps[1].Copy; known != (change.Copy{Bytes: 100}) || unknown != (change.Copy{Bytes: 1 << 30, AtMost: true}) {
 		t.Errorf("copies %+v and %+v", known, unknown)
 	}
 }
 
 func TestPreviewNamesTheKeptVolumesThatWouldExpire(t *testing.T) {
 	for age, want := range map[time.Duration]int{time.Hour: 0, 100 * time.Hour: 1} {
-		world := plan.PreviewState{PolicyState: newCluster(t, replaced, mayMove, after(age)).policyState()}
+		world := preview.Input{State: newCluster(t, replaced, mayMove, after(age)).policyState()}
 		if expired := previewed(t, world).Expired; len(expired) != want {
 			t.Errorf("after %s, %v expire", age, expired)
 		}
@@ -203,7 +205,7 @@ func TestPreviewNamesTheKeptVolumesThatWouldExpire(t *testing.T) {
 }
 
 func TestPreviewTellsOfAMoveThatWaitsForAPod(t *testing.T) {
-	world := plan.PreviewState{PolicyState: newCluster(t, scaledDown(0), mayShrink, overrideSize("512Mi")).policyState()}
+	world := preview.Input{State: newCluster(t, scaledDown(0), mayShrink, overrideSize("512Mi")).policyState()}
 	if waits := previewed(t, world).Waits; !strings.Contains(waits, "once a pod uses") {
 		t.Errorf("waits for %q", waits)
 	}
@@ -213,9 +215,9 @@ func TestPreviewForeseesThatAMoveOutdatesARollbackEntry(t *testing.T) {
 	s := jobs["rollback"](t, 1)
 	s.settle(s.everyone)
 	s.declare("data", "1536Mi", eager)
-	_, foreseen := describePreview(plan.ForPreview(plan.PreviewState{PolicyState: s.policyState()}))
+	_, foreseen := describePreview(preview.Of(preview.Input{State: s.policyState()}))
 	s.settle(s.everyone)
-	if met := plan.ForPolicy(s.policyState()).Report; !met.Stalled || foreseen != met.Reason {
+	if met := plan.For(s.policyState()).Report; !met.Stalled || foreseen != met.Reason {
 		t.Errorf("foresaw %q, and met %+v", foreseen, met)
 	}
 }
@@ -230,7 +232,7 @@ func TestPreviewAgreesWithWhatThenHappens(t *testing.T) {
 				break
 			}
 			var foreseen, happened []string
-			for _, step := range plan.ForPreview(plan.PreviewState{PolicyState: s.policyState()}).Steps {
+			for _, step := range preview.Of(preview.Input{State: s.policyState()}).Steps {
 				foreseen = append(foreseen, step.Pod)
 			}
 			before := map[string]bool{}

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 func TestQuotaShortfall(t *testing.T) {
@@ -40,8 +40,8 @@ func TestQuotaShortfall(t *testing.T) {
 				limit.Spec.ScopeSelector = &corev1.ScopeSelector{}
 			}
 			size := resource.MustParse("3Gi")
-			got := plan.QuotaShortfall([]corev1.ResourceQuota{limit},
-				[]plan.SizeRequest{{Claim: cluster.claim("data-db-0"), Size: size}, {Claim: cluster.claim("wal-db-0"), Size: size}})
+			got := model.QuotaShortfall([]corev1.ResourceQuota{limit},
+				[]model.SizeRequest{{Claim: cluster.claim("data-db-0"), Size: size}, {Claim: cluster.claim("wal-db-0"), Size: size}})
 			if (got != nil) != (c.says != "") {
 				t.Fatalf("got %+v, want %q", got, c.says)
 			}

@@ -7,32 +7,34 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 // release makes up to so many of the plugin's writes for db-0, and reports whether that freed it.
-func (s *site) release(writes int) (free bool, refusal *plan.Report) {
+func (s *site) release(writes int) (free bool, refusal *report.Report) {
 	pod := s.pods["db-0"]
-	change := s.changes[plan.HeldBy(pod)]
+	vc := s.changes[model.HeldBy(pod)]
 	for range writes {
-		world := plan.MoveState{Pod: pod, Claims: s.claims, Volumes: s.volumes}
+		world := change.MoveState{Pod: pod, Claims: s.claims, Volumes: s.volumes}
 		for _, other := range sortedValues(s.pods) {
 			world.Neighbours = append(world.Neighbours, *other)
 		}
-		if change != nil {
-			world.Mover = s.pods[plan.MoverName(change)]
+		if vc != nil {
+			world.Mover = s.pods[model.MoverName(vc)]
 		}
-		next, refusal := plan.ForRelease(change, world)
+		next, refusal := change.ForRelease(vc, world)
 		if refusal != nil {
 			return false, refusal
 		}
 		s.wrote("plugin: %s %s", next.Verb, next.Object.GetName())
 		if freed, ok := next.Object.(*corev1.Pod); ok && freed.Name == pod.Name {
-			s.require(plan.HeldBy(freed) == "", "the pod is written, and stays held")
+			s.require(model.HeldBy(freed) == "", "the pod is written, and stays held")
 			s.unhold(pod)
 			return true, nil
 		}
-		s.store(change, next)
+		s.store(vc, next)
 		s.checkData()
 	}
 	return false, nil
@@ -46,7 +48,7 @@ func TestAReleaseAtAnyInstantLosesNothing(t *testing.T) {
 			for writes, more := 1, true; more; writes++ {
 				for own := 1; ; own++ {
 					s := jobs[job](t, 1)
-					if more = s.advance(writes); !more || plan.HeldBy(s.pods["db-0"]) == "" {
+					if more = s.advance(writes); !more || model.HeldBy(s.pods["db-0"]) == "" {
 						break
 					}
 					free, refusal := s.release(own)
@@ -90,7 +92,7 @@ func TestARollbackStaysWholeIfTheHoldIsTornOff(t *testing.T) {
 			s.require(writes > 10, "the job took only %d writes", writes)
 			return
 		}
-		if pod := s.pods["db-0"]; plan.HeldBy(pod) != "" {
+		if pod := s.pods["db-0"]; model.HeldBy(pod) != "" {
 			s.unhold(pod)
 			s.settle(s.everyone)
 			expectNoMix()
@@ -106,10 +108,10 @@ func TestAReleaseRollsBackAllOfAPodsVolumesOrNone(t *testing.T) {
 				s.require(writes > 10, "the job took only %d writes", writes)
 				return
 			}
-			if plan.HeldBy(s.pods["db-0"]) == "" {
+			if model.HeldBy(s.pods["db-0"]) == "" {
 				break
 			}
-			var refusal *plan.Report
+			var refusal *report.Report
 			free, refusal = s.release(own)
 			s.require(refusal == nil && own < 20, "after %d writes, %d of the plugin's end with %v", writes, own, refusal)
 			for _, actors := range []func() []func(){s.kubernetes, s.everyone} {

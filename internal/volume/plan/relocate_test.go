@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 var (
@@ -157,8 +157,8 @@ func TestWhenAReplacedVolumeIsReleased(t *testing.T) {
 func TestACloneOfAKeptClaimIsNotKept(t *testing.T) {
 	kept := newCluster(t, replaced).db().Kept[0]
 	for name, want := range map[string]string{keptName: "db", "backup": "", "data-db-0": "", keptName + "-copy": ""} {
-		if kept.Name = name; plan.KeptIn(kept) != want {
-			t.Errorf("%s is kept in %q, want %q", name, plan.KeptIn(kept), want)
+		if kept.Name = name; model.KeptIn(kept) != want {
+			t.Errorf("%s is kept in %q, want %q", name, model.KeptIn(kept), want)
 		}
 	}
 }

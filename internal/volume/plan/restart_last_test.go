@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/preview"
 )
 
 func restartLast(pod, value string) edit {
@@ -108,7 +108,7 @@ func TestPreviewHasTheSameOrder(t *testing.T) {
 		"after its start": {given{servers(2, offline), stillStarting("kv-0-0"), primary("kv-0-0")}, "1 kv-1-0, 2 kv-0-0"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			steps, _ := describePreview(previewed(t, plan.PreviewState{PolicyState: newCluster(t, c.given...).policyState()}))
+			steps, _ := describePreview(previewed(t, preview.Input{State: newCluster(t, c.given...).policyState()}))
 			if got := strings.ReplaceAll(steps, "Restart data-", ""); got != c.steps {
 				t.Errorf("foresees %q, want %q", got, c.steps)
 			}

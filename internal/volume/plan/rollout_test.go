@@ -8,7 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 func TestTheCanary(t *testing.T) {
@@ -82,7 +82,7 @@ func TestWhichPodsRestart(t *testing.T) {
 		"a pod is within minReadySeconds":   {given{growOffline, minReady, reached("db-2-1", "Succeeded")}, "", progressing, ""},
 		"it is past them":                   {given{growOffline, minReady, reached("db-2-1", "Succeeded"), after(time.Minute)}, "db-1-1 Offline data=2Gi", progressing, ""},
 		"the image changes too":             {given{growOffline, newImage}, "", progressing, "finish its rollout"},
-		"the set's controller lags":         {given{growOffline, editSet(func(s *plan.Set) { s.Generation++ })}, "", progressing, "finish its rollout"},
+		"the set's controller lags":         {given{growOffline, editSet(func(s *statefulset.Set) { s.Generation++ })}, "", progressing, "finish its rollout"},
 		"OnDelete has an upgrade staged":    {given{growOffline, newImage, onDelete}, "", "DisruptionBlocked", "OnDelete"},
 		"OnDelete has none":                 {given{growOffline, onDelete}, top, progressing, ""},
 		"pods that fail with a held one are not down already": {
@@ -127,7 +127,7 @@ func minReady(c *cluster) { c.db().Spec.MinReadySeconds = 60 }
 func onDelete(c *cluster) { c.db().Spec.UpdateStrategy.Type = appsv1.OnDeleteStatefulSetStrategyType }
 
 func partition(at int32) edit {
-	return editSet(func(s *plan.Set) {
+	return editSet(func(s *statefulset.Set) {
 		s.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateStatefulSetStrategy{Partition: &at}
 	})
 }
@@ -168,7 +168,7 @@ func TestRetriesGrowRare(t *testing.T) {
 }
 
 func TestOldChangesArePruned(t *testing.T) {
-	c := newCluster(t, scaledDown(1), editSet(func(s *plan.Set) { delete(s.Claims, "data-db-1"); delete(s.Claims, "data-db-2") }),
+	c := newCluster(t, scaledDown(1), editSet(func(s *statefulset.Set) { delete(s.Claims, "data-db-1"); delete(s.Claims, "data-db-2") }),
 		grow, settled, expansion("Offline"), resize("data", "3Gi"), settled, resize("data", "4Gi"), settled)
 	var names []string
 	for _, change := range c.db().Changes {

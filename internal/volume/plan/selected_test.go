@@ -7,8 +7,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 func selectingClaims(names ...string) edit {
@@ -26,7 +30,7 @@ func TestSelectedClaims(t *testing.T) {
 	const other = "data-db-1"
 	selected := selectingClaims(filling, other)
 	declared := all(selected, overrideSize("2Gi"))
-	firstAsked := all(declared, planned)
+	firstAsked := all(declared, planned, changed)
 	for name, c := range map[string]struct {
 		given              given
 		does, reason, says string
@@ -41,53 +45,90 @@ func TestSelectedClaims(t *testing.T) {
 		})}, "", "InvalidSpec", "claimSelector"},
 		"a lower size": {given{selected, overrideSize("512Mi")}, "", satisfied, ""},
 
-		"one claim goes first":     {given{declared}, "data-db-0=2Gi", progressing, "0 of 2"},
-		"the other waits":          {given{firstAsked}, "", progressing, "Growing data-db-0 to 2Gi"},
-		"its pod is nudged":        {given{firstAsked, diskGrew(filling)}, "nudge db-0", progressing, ""},
-		"only once":                {given{firstAsked, diskGrew(filling), planned}, "", progressing, ""},
-		"the other follows":        {given{firstAsked, grownTo("2Gi", filling)}, "data-db-1=2Gi", progressing, "1 of 2"},
-		"both are done":            {given{declared, settled}, "", satisfied, "2 of 2"},
-		"an unused claim is last":  {given{declared, podGone("db-0")}, "data-db-1=2Gi", progressing, "0 of 1"},
-		"being uninstalled":        {given{declared, draining}, "", "Paused", ""},
-		"paused":                   {given{declared, paused(true)}, "", "Paused", ""},
-		"another policy has them":  {given{declared, uses(1000), grows, func(c *cluster) { c.rivals = []string{"rival"} }}, "", "PolicyConflict", "rival"},
-		"one is not bound":         {given{declared, unbound(filling)}, "data-db-1=2Gi", progressing, "not bound"},
-		"the driver fails":         {given{firstAsked, driverSaid(filling, "no room")}, "", "ExpansionFailed", "no room"},
-		"the size is impossible":   {given{firstAsked, driverCalledImpossible(filling)}, "", "ExpansionFailed", "impossible"},
-		"and is taken back":        {given{firstAsked, driverCalledImpossible(filling), overrideSize("1500Mi")}, "data-db-0=1500Mi", progressing, ""},
-		"the driver is silent":     {given{firstAsked, specWritten, after(15 * time.Minute)}, "", "ExpansionFailed", "not answered"},
-		"the kubelet is silent":    {given{firstAsked, diskGrew(filling), planned, after(15 * time.Minute)}, "", "ExpansionFailed", "delete pod db-0"},
-		"the class cannot expand":  {given{onClass("data", fixed), declared}, "", "ClassNotExpandable", fixed},
-		"the class is gone":        {given{declared, classGone(online)}, "", "ClassNotFound", online},
-		"the class grows detached": {given{onClass("data", offline), declared}, "", "RestartNotAllowed", "never stops a pod"},
-		"its pods were stopped":    {given{onClass("data", offline), declared, podGone("db-0")}, "data-db-0=2Gi", "RestartNotAllowed", other},
+		"one claim goes first":      {given{declared}, "data-db-0=2Gi", progressing, "0 of 2"},
+		"the other waits":           {given{firstAsked}, "", progressing, "Growing data-db-0 to 2Gi"},
+		"its pod is nudged":         {given{firstAsked, diskGrew(filling), changed}, "nudged db-0", progressing, ""},
+		"the other follows":         {given{firstAsked, grownTo("2Gi", filling), changed}, "data-db-1=2Gi", progressing, "1 of 2"},
+		"both are done":             {given{declared, settled}, "nudged db-0, nudged db-1", satisfied, "2 of 2"},
+		"an unused claim is last":   {given{declared, podGone("db-0")}, "data-db-1=2Gi", progressing, "0 of 1"},
+		"being uninstalled":         {given{declared, draining}, "", "Paused", ""},
+		"paused":                    {given{declared, paused(true)}, "", "Paused", ""},
+		"another policy has them":   {given{declared, uses(1000), grows, func(c *cluster) { c.rivals = []string{"rival"} }}, "", "PolicyConflict", "rival"},
+		"one is not bound":          {given{declared, unbound(filling)}, "data-db-1=2Gi", progressing, "0 of 2"},
+		"the only one is not bound": {given{selectingClaims(filling), unbound(filling)}, "", progressing, "not bound"},
+		"the driver fails":          {given{firstAsked, driverSaid(filling, "no room"), changed}, "", "ExpansionFailed", "no room"},
+		"the size is impossible":    {given{firstAsked, driverCalledImpossible(filling), changed}, "", "ExpansionFailed", "impossible"},
+		"and is taken back":         {given{firstAsked, driverCalledImpossible(filling), changed, overrideSize("1500Mi")}, "data-db-0=1500Mi", progressing, ""},
+		"the driver is silent":      {given{firstAsked, after(15 * time.Minute), changed}, "", "ExpansionFailed", "not answered"},
+		"the kubelet is silent":     {given{firstAsked, diskGrew(filling), changed, after(15 * time.Minute), changed}, "nudged db-0", "ExpansionFailed", "delete pod db-0"},
+		"the class cannot expand":   {given{onClass("data", fixed), declared}, "", "ClassNotExpandable", fixed},
+		"the class is gone":         {given{declared, classGone(online)}, "", "ClassNotFound", online},
+		"the class grows detached":  {given{onClass("data", offline), declared}, "", "RestartNotAllowed", "never stops a pod"},
+		"its pods were stopped":     {given{onClass("data", offline), declared, podGone("db-0")}, "data-db-0=2Gi", "RestartNotAllowed", other},
 
 		"one is filling":     {given{selected, grows, uses(850), planned}, "data-db-0=1280Mi", progressing, "2 of 2"},
-		"it has grown":       {given{selected, grows, uses(850), settled}, "", satisfied, ""},
+		"it has grown":       {given{selected, grows, uses(850), settled}, "nudged db-0", satisfied, ""},
 		"it is at its limit": {given{selected, autoGrow("1Gi"), uses(850)}, "", "LimitReached", filling},
 		"that hides no other stall": {
-			given{selected, autoGrow("2Gi"), grownTo("2Gi", filling), uses(2000), measured(other, 900), planned, planned, driverSaid(other, "no room")},
+			given{selected, autoGrow("2Gi"), grownTo("2Gi", filling), uses(2000), measured(other, 900), planned, planned, changed, driverSaid(other, "no room"), changed},
 			"", "ExpansionFailed", "no room",
 		},
-		"it is emptied before": {given{selected, grows, uses(850), planned, series(time.Minute, 1)}, "", progressing, ""},
+		"an unused one cannot grow": {given{onClass("data", fixed), declared, podGone("db-0"), podGone("db-1")}, "", "ClassNotExpandable", "out of spec.target"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			next := decided(t, c.given)
+			cluster := newCluster(t, c.given...)
+			cluster.guardInputs = true
+			next := cluster.forPolicy()
 			var does []string
-			for _, request := range next.Request {
-				does = append(does, request.Claim.Name+"="+request.Size.String())
+			for _, change := range next.Create {
+				does = append(does, change.Spec.SelectedClaim+"="+change.Spec.Claims[0].Size.String())
 			}
-			for _, nudge := range next.Nudge {
-				does = append(does, "nudge "+nudge.Pod.Name)
+			for _, pod := range sortedValues(cluster.db().Pods) {
+				if pod.Annotations[v1alpha1.NudgeAnnotation] != "" {
+					does = append(does, "nudged "+pod.Name)
+				}
 			}
-			if got := strings.Join(does, ", "); got != c.does || len(next.Create) > 0 {
-				t.Errorf("does %q and creates %d changes, want %q", got, len(next.Create), c.does)
+			if got := strings.Join(does, ", "); got != c.does || len(next.Request) > 0 {
+				t.Errorf("does %q and makes %d requests with no change, want %q", got, len(next.Request), c.does)
 			}
 			expectReport(t, next.Report, c.reason, c.says)
 		})
 	}
 }
 
-func specWritten(c *cluster) {
-	c.claim(filling).ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "stowage", Time: new(c.time())}}
+// changed takes each change as far as it gets with nothing else happening.
+func changed(c *cluster) {
+	for range 4 {
+		for _, change := range c.db().Changes {
+			c.reconcileChange(change.Name)
+		}
+	}
+}
+
+func TestTheChangesOfAClaimThatIsNoLongerSelectedGo(t *testing.T) {
+	c := newCluster(t, selectingClaims(filling, "data-db-1"), overrideSize("2Gi"), settled)
+	c.claim(filling).Labels = nil
+	if deleted := c.forPolicy().Delete; len(deleted) != 1 || deleted[0].Spec.SelectedClaim != filling {
+		t.Errorf("Deletes %v, want only the change of %s.", deleted, filling)
+	}
+}
+
+func TestAChangeIsCancelledOnceItsClaimIsNotSelected(t *testing.T) {
+	c := newCluster(t, selectingClaims(filling), overrideSize("2Gi"), planned)
+	c.claim(filling).Labels = nil
+	if c.then(changed); c.db().Changes[0].Status.Step != v1alpha1.StepCancelled || request(c.claim(filling)).String() != "1Gi" {
+		t.Errorf("The change is %s, and the claim asks for %s.", c.db().Changes[0].Status.Step, request(c.claim(filling)))
+	}
+}
+
+func TestEverySelectedClaimHasANameForItsChanges(t *testing.T) {
+	long := strings.Repeat("a", 199) + "." + strings.Repeat("b", 52)
+	members := sets.New("db-0") // A pod's.
+	for _, claim := range []string{"db-0", long + "1", long + "2"} {
+		member := model.ClaimMember(claim)
+		if faults := validation.IsDNS1123Subdomain(member + "-2147483647"); len(faults) > 0 || members.Has(member) || statefulset.SetOf(member) != "" {
+			t.Errorf("Claim %s is member %s: %v", claim, member, faults)
+		}
+		members.Insert(member)
+	}
 }

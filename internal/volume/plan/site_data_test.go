@@ -12,8 +12,8 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/moverpod"
-	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -224,14 +224,14 @@ func (s *site) lasts(volume *corev1.PersistentVolume) bool {
 // checkTidy finds whatever a change has left behind.
 func (s *site) checkTidy() {
 	for _, change := range s.changes {
-		s.require(!plan.Busy(change), "change %s is not done", change.Name)
+		s.require(!model.Busy(change), "change %s is not done", change.Name)
 	}
 	for _, pod := range s.pods {
 		s.require(isMember(pod) && len(pod.Finalizers) == 0 && ready(pod), "pod %s is left over, held or down", pod.Name)
 	}
 	for _, claim := range s.claims {
 		waits := claim.Spec.DataSourceRef != nil && !s.upgraded()
-		s.require((podOfClaim(claim.Name) != "" || plan.KeptIn(claim) != "") && (claim.Status.Phase == corev1.ClaimBound || waits || s.idle(claim)),
+		s.require((podOfClaim(claim.Name) != "" || model.KeptIn(claim) != "") && (claim.Status.Phase == corev1.ClaimBound || waits || s.idle(claim)),
 			"claim %s is left over", claim.Name)
 	}
 	for _, volume := range s.volumes {

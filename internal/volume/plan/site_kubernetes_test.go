@@ -12,8 +12,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/moverpod"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 // This file models Kubernetes for a site. Each part takes one small step per object and call.
@@ -116,7 +117,7 @@ func (s *site) runSet() {
 		}
 	}
 	for _, pod := range sortedValues(s.pods) {
-		if _, ordinal, _ := plan.SplitOrdinal(pod.Name); isMember(pod) && ordinal >= replicas {
+		if _, ordinal, _ := model.SplitNumber(pod.Name); isMember(pod) && ordinal >= replicas {
 			s.ownClaims(pod, ownedBy("Pod", pod))
 			s.deletePod(pod, 30*time.Second)
 		}
@@ -130,10 +131,10 @@ func (s *site) runReplica(name string) *corev1.Pod {
 	if pod == nil {
 		pod = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: ownedBy("StatefulSet", s.set)}, Spec: *s.set.Spec.Template.Spec.DeepCopy()}
 		for _, template := range templates {
-			if claim := s.claims[plan.ClaimName(template.Name, name)]; claim != nil && (claim.DeletionTimestamp != nil || s.orphaned(claim)) {
+			if claim := s.claims[statefulset.ClaimName(template.Name, name)]; claim != nil && (claim.DeletionTimestamp != nil || s.orphaned(claim)) {
 				return nil
 			}
-			pod.Spec.Volumes = append(pod.Spec.Volumes, mounting(template.Name, plan.ClaimName(template.Name, name)))
+			pod.Spec.Volumes = append(pod.Spec.Volumes, mounting(template.Name, statefulset.ClaimName(template.Name, name)))
 		}
 		s.addPod(pod)
 	}
@@ -147,8 +148,8 @@ func (s *site) runReplica(name string) *corev1.Pod {
 	lacks := len(pod.Spec.Volumes) < len(templates)
 	// Missing claims are made for any pod that is Pending, even one that is being deleted.
 	for _, template := range templates {
-		if claim := plan.ClaimName(template.Name, name); s.claims[claim] == nil && (lacks || pod.Status.Phase == corev1.PodPending) {
-			s.require(plan.HeldBy(pod) == "" || s.forfeited.Has(name) || s.forged, "the set makes claim %s from its template, though its pod is held", claim)
+		if claim := statefulset.ClaimName(template.Name, name); s.claims[claim] == nil && (lacks || pod.Status.Phase == corev1.PodPending) {
+			s.require(model.HeldBy(pod) == "" || s.forfeited.Has(name) || s.forged, "the set makes claim %s from its template, though its pod is held", claim)
 			s.addClaim(&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: claim}, Spec: *template.Spec.DeepCopy()})
 		}
 	}

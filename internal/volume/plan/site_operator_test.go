@@ -15,7 +15,12 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/eviction"
 	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -35,15 +40,15 @@ func decide[World, Decision any](s *site, world World, decision func(World) Deci
 	return next
 }
 
-func (s *site) observeSet() plan.Set {
-	set := plan.Set{StatefulSet: s.set, Pods: map[int]*corev1.Pod{}, Claims: map[string]*corev1.PersistentVolumeClaim{}}
+func (s *site) observeSet() statefulset.Set {
+	set := statefulset.Set{StatefulSet: s.set, Pods: map[int]*corev1.Pod{}, Claims: map[string]*corev1.PersistentVolumeClaim{}}
 	for _, pod := range s.pods {
-		if _, ordinal, _ := plan.SplitOrdinal(pod.Name); isMember(pod) {
+		if _, ordinal, _ := model.SplitNumber(pod.Name); isMember(pod) {
 			set.Pods[ordinal] = pod
 		}
 	}
 	if s.policy != nil {
-		volumes := plan.VolumeNames(s.policy, s.set)
+		volumes := statefulset.VolumeNames(s.policy, s.set)
 		for name, claim := range s.claims {
 			if pod := podOfClaim(name); pod != "" && slices.Contains(volumes, name[:len(name)-len(pod)-1]) {
 				set.Claims[name] = claim
@@ -54,14 +59,14 @@ func (s *site) observeSet() plan.Set {
 	return set
 }
 
-func (s *site) policyState() plan.PolicyState {
-	world := plan.PolicyState{Now: s.now, Policy: s.policy, Classes: siteClasses, Draining: s.draining}
+func (s *site) policyState() plan.State {
+	world := plan.State{Now: s.now, Policy: s.policy, Classes: siteClasses, Draining: s.draining}
 	if s.set != nil {
 		set := s.observeSet()
 		for _, change := range sortedValues(s.changes) {
 			set.Changes = append(set.Changes, *change)
 		}
-		world.Sets = []plan.Set{set}
+		world.Sets = []statefulset.Set{set}
 	}
 	return world
 }
@@ -76,7 +81,7 @@ func (s *site) reconcilePolicy() {
 	if s.policy == nil {
 		return
 	}
-	next := decide(s, s.policyState(), plan.ForPolicy)
+	next := decide(s, s.policyState(), plan.For)
 	for _, change := range next.Create {
 		s.require(!s.policy.Spec.Paused && s.changes[change.Name] == nil, "change %s may not be made", change.Name)
 		born := s.meta(change.Name)
@@ -100,48 +105,50 @@ func (s *site) mayMove() bool {
 }
 
 // changeState withholds whatever the controller does.
-func (s *site) changeState(change *v1alpha1.VolumeChange) plan.ChangeState {
-	world := plan.ChangeState{Now: s.now, Change: change, Classes: siteClasses, Move: plan.MoveState{
-		Pod: s.pods[change.Spec.Pod], Mover: s.pods[plan.MoverName(change)], Image: "stowage",
+func (s *site) changeState(vc *v1alpha1.VolumeChange) change.State {
+	world := change.State{Now: s.now, Change: vc, Classes: siteClasses, Move: change.MoveState{
+		Pod: s.pods[vc.Spec.Pod], Mover: s.pods[model.MoverName(vc)], Image: "stowage",
 		Claims: map[string]*corev1.PersistentVolumeClaim{}, Volumes: map[string]*corev1.PersistentVolume{},
 	}}
-	world.Draining = s.draining && plan.Drains(change)
-	if s.policy != nil && metav1.IsControlledBy(change, s.policy) {
+	world.Draining = s.draining && model.Drains(vc)
+	if s.policy != nil && metav1.IsControlledBy(vc, s.policy) {
 		world.Policy = s.policy
 	}
 	if s.set != nil {
-		if world.Set = new(s.observeSet()); world.Policy != nil && plan.MayEvict(change) {
-			world.Fleet = []plan.Set{*world.Set}
+		set := s.observeSet()
+		if world.Policy != nil && change.MayEvict(vc) {
+			world.Fleet = append(world.Fleet, set.Target(world.Policy))
 		} else {
-			maps.DeleteFunc(world.Set.Pods, func(_ int, pod *corev1.Pod) bool { return pod.Name != change.Spec.Pod })
+			maps.DeleteFunc(set.Pods, func(_ int, pod *corev1.Pod) bool { return pod.Name != vc.Spec.Pod })
 		}
+		world.Target = set.Target(world.Policy)
 	}
-	for _, name := range plan.MoveClaimNames(change) {
+	for _, name := range change.MoveClaimNames(vc) {
 		world.Move.Claims[name] = s.claims[name]
 	}
-	for _, move := range change.Status.Moves {
+	for _, move := range vc.Status.Moves {
 		world.Move.Volumes[move.OldVolume], world.Move.Volumes[move.NewVolume] = s.volumes[move.OldVolume], s.volumes[move.NewVolume]
 	}
-	if plan.ReadsAllVolumes(change) {
+	if change.ReadsAllVolumes(vc) {
 		maps.Copy(world.Move.Volumes, s.volumes)
 	}
-	if plan.ReadsComeback(change) {
+	if change.ReadsComeback(vc) {
 		world.Comeback = s.comeback(world.Move.Pod)
 	}
-	if pod := world.Move.Mover; plan.ReadsProgress(change) && pod != nil && pod.Status.Phase == corev1.PodRunning && s.progress != (mover.Progress{}) {
+	if pod := world.Move.Mover; change.ReadsProgress(vc) && pod != nil && pod.Status.Phase == corev1.PodRunning && s.progress != (mover.Progress{}) {
 		world.Move.Progress = new(s.progress)
 	}
-	if pod := world.Move.Mover; plan.ReadsMoverEvents(pod, s.now) && s.failedMounts[pod.UID].Count > 0 {
+	if pod := world.Move.Mover; change.ReadsMoverEvents(pod, s.now) && s.failedMounts[pod.UID].Count > 0 {
 		world.Move.FailedMounts = []corev1.Event{s.failedMounts[pod.UID]}
 	}
-	world.Move.Usage = map[string]plan.Sample{}
+	world.Move.Usage = map[string]model.Sample{}
 	for name := range world.Move.Claims {
 		if sample := s.usage; sample.Used > 0 {
 			sample.Time = s.now
 			world.Move.Usage[name] = sample
 		}
 	}
-	if plan.ReadsNeighbours(change) {
+	if change.ReadsNeighbours(vc) {
 		for _, pod := range sortedValues(s.pods) {
 			world.Move.Neighbours = append(world.Move.Neighbours, *pod)
 		}
@@ -162,9 +169,9 @@ func (s *site) comeback(pod *corev1.Pod) eviction.State {
 }
 
 // saveDeletedClaims takes one step, and reports whether there was one.
-func (s *site) saveDeletedClaims(pod *corev1.Pod, change *v1alpha1.VolumeChange) bool {
-	next, due := plan.ForDeletedClaims(pod, change, s.set, s.comeback(pod))
-	if next.Object == nil || (s.quotaFull && next.Verb == plan.Create) {
+func (s *site) saveDeletedClaims(pod *corev1.Pod, vc *v1alpha1.VolumeChange) bool {
+	next, due := change.ForDeletedClaims(pod, vc, s.member(pod), s.comeback(pod))
+	if next.Object == nil || (s.quotaFull && next.Verb == change.Create) {
 		return due
 	}
 	switch object := next.Object.DeepCopyObject().(type) {
@@ -174,110 +181,110 @@ func (s *site) saveDeletedClaims(pod *corev1.Pod, change *v1alpha1.VolumeChange)
 	case *corev1.Pod:
 		pod.Annotations = object.Annotations
 	case *corev1.PersistentVolumeClaim:
-		s.storeClaim(change, next.Verb, object)
+		s.storeClaim(vc, next.Verb, object)
 	}
 	s.purge()
 	s.wrote("%s %s, to save a deleted claim", next.Verb, next.Object.GetName())
 	return true
 }
 
-func (s *site) awaitColdMover(change *v1alpha1.VolumeChange) bool {
-	if !plan.AwaitsColdMover(change) {
+func (s *site) awaitColdMover(vc *v1alpha1.VolumeChange) bool {
+	if !change.AwaitsColdMover(vc) {
 		return false
 	}
-	next, due := plan.ForColdMover(change, s.pods[plan.MoverName(change)], s.now)
+	next, due := change.ForColdMover(vc, s.pods[model.MoverName(vc)], s.now)
 	if due {
 		s.ticks++ // It waits for the clock, and not for ever.
-		s.act(change, next)
+		s.act(vc, next)
 	}
 	return due
 }
 
 func (s *site) reconcileChange(name string) {
-	change, pod := s.changes[name], s.pods[plan.PodOfChange(name)]
-	if plan.HeldBy(pod) == name && !plan.Holds(change, pod) {
-		if s.awaitColdMover(change) || s.saveDeletedClaims(pod, change) {
+	vc, pod := s.changes[name], s.pods[model.MemberOfChange(name)]
+	if model.HeldBy(pod) == name && !change.Holds(vc, pod) {
+		if s.awaitColdMover(vc) || s.saveDeletedClaims(pod, vc) {
 			return
 		}
 		s.unhold(pod)
 		s.wrote("%s: release", name)
 		return
 	}
-	if change == nil || !plan.Busy(change) {
+	if vc == nil || !model.Busy(vc) {
 		return
 	}
-	world := s.changeState(change)
-	if world.Answer = s.act(change, decide(s, world, plan.ForChange)); world.Answer != nil {
-		s.act(change, decide(s, world, plan.ForChange))
+	world := s.changeState(vc)
+	if world.Answer = s.act(vc, decide(s, world, change.Next)); world.Answer != nil {
+		s.act(vc, decide(s, world, change.Next))
 	}
 }
 
-func (s *site) act(change *v1alpha1.VolumeChange, next plan.Action) *plan.Answer {
-	if s.quotaFull && (next.Verb == plan.Create || len(next.Objects) > 0) {
-		return &plan.Answer{Refusal: plan.Stall(v1alpha1.ReasonQuotaExceeded, "There is no room.")}
+func (s *site) act(vc *v1alpha1.VolumeChange, next change.Action) *change.Answer {
+	if s.quotaFull && (next.Verb == change.Create || len(next.Objects) > 0) {
+		return &change.Answer{Refusal: report.Stall(v1alpha1.ReasonQuotaExceeded, "There is no room.")}
 	}
-	if s.namespaceGoing && next.Verb == plan.Create {
-		return &plan.Answer{Refusal: plan.Stall(v1alpha1.ReasonRequestRefused, "It is being terminated."), NamespaceGoing: true}
+	if s.namespaceGoing && next.Verb == change.Create {
+		return &change.Answer{Refusal: report.Stall(v1alpha1.ReasonRequestRefused, "It is being terminated."), NamespaceGoing: true}
 	}
 	if s.restricted && slices.ContainsFunc(append(next.Objects, next.Object), isRoot) {
-		return &plan.Answer{Refusal: plan.Stall(v1alpha1.ReasonRequestRefused, "It violates PodSecurity.")}
+		return &change.Answer{Refusal: report.Stall(v1alpha1.ReasonRequestRefused, "It violates PodSecurity.")}
 	}
 	switch next.Verb {
-	case plan.Wait:
+	case change.Wait:
 		return nil
-	case plan.Probe:
-		return &plan.Answer{}
-	case plan.Record:
-		s.require(change.Status.Committed || !next.Status.Committed || s.mayMove(), "change %s commits without leave", change.Name)
-		change.Status = next.Status
-	case plan.Hold:
+	case change.Probe:
+		return &change.Answer{}
+	case change.Record:
+		s.require(vc.Status.Committed || !next.Status.Committed || s.mayMove(), "change %s commits without leave", vc.Name)
+		vc.Status = next.Status
+	case change.Hold:
 		s.require(next.Pod.DeletionTimestamp == nil, "pod %s takes no new finalizer as it terminates", next.Pod.Name)
 		next.Pod.Finalizers = []string{v1alpha1.HoldFinalizer}
-		metav1.SetMetaDataAnnotation(&next.Pod.ObjectMeta, v1alpha1.HeldByAnnotation, change.Name)
-	case plan.Evict:
+		metav1.SetMetaDataAnnotation(&next.Pod.ObjectMeta, v1alpha1.HeldByAnnotation, vc.Name)
+	case change.Evict:
 		s.checkRoom(next.Pod)
 		for _, name := range claimNames(next.Pod) {
 			claim := s.claims[name]
 			s.require(next.Pod.Spec.NodeName == "" || (claim != nil && claim.DeletionTimestamp == nil), "pod %s is evicted, and loses claim %s", next.Pod.Name, name)
 		}
-		s.require(!s.cordoned || next.Pod.Spec.NodeName == "" || change.Spec.Operation != v1alpha1.OperationMove, "pod %s is evicted from a cordoned node", next.Pod.Name)
+		s.require(!s.cordoned || next.Pod.Spec.NodeName == "" || vc.Spec.Operation != v1alpha1.OperationMove, "pod %s is evicted from a cordoned node", next.Pod.Name)
 		s.deletePod(next.Pod, 30*time.Second)
-	case plan.Create, plan.Patch, plan.Delete:
-		s.wrote("%s: %s %s", change.Name, next.Verb, next.Object.GetName())
-		s.store(change, next)
+	case change.Create, change.Patch, change.Delete:
+		s.wrote("%s: %s %s", vc.Name, next.Verb, next.Object.GetName())
+		s.store(vc, next)
 		return nil
 	default:
 		s.require(false, "a move has no use for %s", next.Verb)
 	}
-	s.wrote("%s: %s", change.Name, describeAction(next))
+	s.wrote("%s: %s", vc.Name, describeAction(next))
 	return nil
 }
 
 func (s *site) checkRoom(pod *corev1.Pod) {
 	down := int(*s.set.Spec.Replicas) + 1
 	for _, other := range s.pods {
-		if _, ordinal, _ := plan.SplitOrdinal(other.Name); isMember(other) && ordinal < int(*s.set.Spec.Replicas) && ready(other) {
+		if _, ordinal, _ := model.SplitNumber(other.Name); isMember(other) && ordinal < int(*s.set.Spec.Replicas) && ready(other) {
 			down--
 		}
 	}
 	s.require(!ready(pod) || down <= int(ptr.Deref(s.policy.Spec.MaxUnavailable, 1)), "evicting %s has %d pods down", pod.Name, down)
 }
 
-func (s *site) store(change *v1alpha1.VolumeChange, next plan.Action) {
+func (s *site) store(vc *v1alpha1.VolumeChange, next change.Action) {
 	switch object := next.Object.DeepCopyObject().(type) {
 	case *corev1.PersistentVolume:
-		s.checkVolumeWrite(change, s.volumes[object.Name], object)
-		s.require(next.Verb == plan.Patch, "volume %s is created or deleted", object.Name)
+		s.checkVolumeWrite(vc, s.volumes[object.Name], object)
+		s.require(next.Verb == change.Patch, "volume %s is created or deleted", object.Name)
 		s.volumes[object.Name] = object
 	case *corev1.PersistentVolumeClaim:
-		s.storeClaim(change, next.Verb, object)
+		s.storeClaim(vc, next.Verb, object)
 	case *corev1.Pod:
 		old := s.pods[object.Name]
-		s.require(isMover(object) && (old == nil) == (next.Verb == plan.Create), "pod %s may not be written", object.Name)
+		s.require(isMover(object) && (old == nil) == (next.Verb == change.Create), "pod %s may not be written", object.Name)
 		switch next.Verb {
-		case plan.Create:
+		case change.Create:
 			s.addPod(object)
-		case plan.Delete:
+		case change.Delete:
 			s.deletePod(old, next.Grace)
 		default:
 			s.require(old.DeletionTimestamp == nil || len(object.Finalizers) <= len(old.Finalizers), "pod %s takes no new finalizer", object.Name)
@@ -289,17 +296,17 @@ func (s *site) store(change *v1alpha1.VolumeChange, next plan.Action) {
 	s.purge()
 }
 
-func (s *site) storeClaim(change *v1alpha1.VolumeChange, verb plan.Verb, claim *corev1.PersistentVolumeClaim) {
+func (s *site) storeClaim(vc *v1alpha1.VolumeChange, verb change.Verb, claim *corev1.PersistentVolumeClaim) {
 	s.require(claim.Namespace == "shop" && claim.Spec.VolumeName != foreign, "claim %s reaches into another namespace", claim.Name)
 	switch verb {
-	case plan.Create:
+	case change.Create:
 		s.require(s.claims[claim.Name] == nil, "claim %s exists", claim.Name)
 		s.addClaim(claim)
 		s.require(!s.orphaned(claim) || s.forfeited.Has(podOfClaim(claim.Name)), "claim %s is made for an owner that is gone", claim.Name)
-	case plan.Delete:
-		scaffold := claim.Spec.VolumeName == "" || (claim.Annotations[v1alpha1.ChangeAnnotation] == change.Name && plan.KeptIn(claim) == "")
+	case change.Delete:
+		scaffold := claim.Spec.VolumeName == "" || (claim.Annotations[v1alpha1.ChangeAnnotation] == vc.Name && model.KeptIn(claim) == "")
 		volume := s.volumes[claim.Spec.VolumeName]
-		s.require(scaffold || (change.Status.Committed && volume != nil && volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain),
+		s.require(scaffold || (vc.Status.Committed && volume != nil && volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain),
 			"claim %s is deleted outside a swap, or its volume is not retained", claim.Name)
 		s.deleteClaim(s.claims[claim.Name])
 	default:
@@ -323,7 +330,7 @@ func (s *site) checkVolumeWrite(change *v1alpha1.VolumeChange, old, edited *core
 func (s *site) operator() []func() {
 	names := sets.KeySet(s.changes)
 	for _, pod := range s.pods {
-		names.Insert(plan.HeldBy(pod))
+		names.Insert(model.HeldBy(pod))
 	}
 	actors := []func(){s.reconcilePolicy}
 	for _, name := range sets.List(names.Delete("")) {
@@ -362,4 +369,11 @@ func (s *site) settle(actors func() []func()) { s.runUntil(actors, func() bool {
 func (s *site) runWrites(n int) bool {
 	n += s.writes
 	return s.runUntil(s.everyone, func() bool { return s.writes >= n })
+}
+
+func (s *site) member(pod *corev1.Pod) *target.Member {
+	if s.set == nil {
+		return nil
+	}
+	return statefulset.NewSet(s.set).Target(nil).Member(pod.Name)
 }

@@ -9,8 +9,8 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/internal/volume/change"
 	"stowage.dev/stowage/internal/volume/moverpod"
-	"stowage.dev/stowage/internal/volume/plan"
 )
 
 // provider is what a site's driver, kernel and admission refuse a mover.
@@ -39,7 +39,7 @@ var providers = []func(*site){
 	func(s *site) { s.owners, s.rootOnly, s.secondMount = []mover.Owner{{UID: 999}}, true, deviceBusy },
 }
 
-func isRoot(object plan.Object) bool {
+func isRoot(object change.Object) bool {
 	pod, isPod := object.(*corev1.Pod)
 	return isPod && ptr.Deref(pod.Spec.SecurityContext.RunAsUser, -1) == 0
 }

@@ -16,7 +16,10 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 // jobs each return a site whose policy has just been asked for something.
@@ -123,8 +126,8 @@ func TestAnUninstallAfterAnyWriteLeavesEveryPodRunning(t *testing.T) {
 					uncommitted[name] = !change.Status.Committed && !s.upgraded()
 				}
 				s.runUntil(s.everyone, func() bool {
-					return !slices.ContainsFunc(sortedValues(s.changes), plan.Drains) &&
-						!slices.ContainsFunc(sortedValues(s.pods), func(pod *corev1.Pod) bool { return plan.HeldBy(pod) != "" })
+					return !slices.ContainsFunc(sortedValues(s.changes), model.Drains) &&
+						!slices.ContainsFunc(sortedValues(s.pods), func(pod *corev1.Pod) bool { return model.HeldBy(pod) != "" })
 				})
 				s.settle(s.kubernetes)
 				s.checkTidy()
@@ -154,23 +157,23 @@ func (s *site) recover() {
 	s.dismissStranger()
 	s.declared.Paused, s.declared.Allow, s.declared.Rollback = false, v1alpha1.AllowShrink, nil
 	s.applySet()
-	var report plan.Report
-	for try := 0; try < 8 && (report.Reason != satisfied || s.upgraded() != (s.layout.after != nil)); try++ {
-		s.followRemedy(report)
+	var said report.Report
+	for try := 0; try < 8 && (said.Reason != satisfied || s.upgraded() != (s.layout.after != nil)); try++ {
+		s.followRemedy(said)
 		s.applyPolicy()
 		s.settle(s.everyone)
 		s.upgradeIfPrepared()
 		s.now = s.now.Add(time.Minute)
 		s.settle(s.everyone)
-		report = plan.ForPolicy(s.policyState()).Report
+		said = plan.For(s.policyState()).Report
 	}
-	s.require(report.Reason == satisfied, "the site did not converge")
+	s.require(said.Reason == satisfied, "the site did not converge")
 	s.checkTidy()
 
 	s.now = s.now.Add(73 * time.Hour)
 	s.settle(s.everyone)
 	for _, kept := range s.kept() {
-		_, ordinal, _ := plan.SplitOrdinal(kept.Annotations[v1alpha1.ReplacedAnnotation])
+		_, ordinal, _ := model.SplitNumber(kept.Annotations[v1alpha1.ReplacedAnnotation])
 		s.require(ordinal >= int(*s.set.Spec.Replicas), "the replaced volume of a running pod outlives keepReplaced")
 	}
 	writes := s.writes
@@ -179,7 +182,7 @@ func (s *site) recover() {
 	s.require(s.writes == writes, "a settled site is still at work")
 }
 
-func (s *site) followRemedy(report plan.Report) {
+func (s *site) followRemedy(report report.Report) {
 	if report.Reason == v1alpha1.ReasonDestinationNotEmpty {
 		s.takeLedgerAway()
 	}
@@ -201,11 +204,11 @@ func (s *site) followRemedy(report plan.Report) {
 // releaseByHand does what an administrator would with no plugin.
 func (s *site) releaseByHand(pod *corev1.Pod) {
 	var moves []v1alpha1.MoveStatus
-	if change := s.changes[plan.HeldBy(pod)]; change != nil {
+	if change := s.changes[model.HeldBy(pod)]; change != nil {
 		moves = change.Status.Moves
 	}
 	for _, move := range moves {
-		name := plan.ClaimName(move.Volume, pod.Name)
+		name := statefulset.ClaimName(move.Volume, pod.Name)
 		if claim := s.claims[name]; claim != nil && claim.DeletionTimestamp != nil {
 			delete(s.claims, name)
 		}
@@ -321,13 +324,13 @@ var mishaps = map[string]func(*site, func(int) int){
 	},
 	"the policy is deleted": func(s *site, _ func(int) int) { s.policy = nil },
 	"the change is deleted": func(s *site, pick func(int) int) {
-		onOne(pick, s.changes, plan.Busy, func(change *v1alpha1.VolumeChange) { s.markDeleted(change) })
+		onOne(pick, s.changes, model.Busy, func(change *v1alpha1.VolumeChange) { s.markDeleted(change) })
 	},
 	"a status is forged": func(s *site, pick func(int) int) {
-		onOne(pick, s.changes, plan.Busy, func(change *v1alpha1.VolumeChange) { s.forge(change, pick) })
+		onOne(pick, s.changes, model.Busy, func(change *v1alpha1.VolumeChange) { s.forge(change, pick) })
 	},
 	"the hold is released by hand": func(s *site, pick func(int) int) {
-		onOne(pick, s.pods, func(pod *corev1.Pod) bool { return plan.HeldBy(pod) != "" }, s.releaseByHand)
+		onOne(pick, s.pods, func(pod *corev1.Pod) bool { return model.HeldBy(pod) != "" }, s.releaseByHand)
 	},
 	"the mover is killed": func(s *site, pick func(int) int) { onOne(pick, s.pods, isMover, s.kill) },
 	"the mover is deleted": func(s *site, pick func(int) int) {

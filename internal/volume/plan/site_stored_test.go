@@ -19,7 +19,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/mover"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -110,7 +110,7 @@ func writeSample(t *testing.T, path string) {
 func (s *site) moment() string {
 	steps := []v1alpha1.Step{v1alpha1.StepCopying, v1alpha1.StepFinishing, v1alpha1.StepSwapping, v1alpha1.StepResuming}
 	for _, change := range s.changes {
-		if plan.Busy(change) && slices.Contains(steps, change.Status.Step) {
+		if model.Busy(change) && slices.Contains(steps, change.Status.Step) {
 			return string(change.Status.Step)
 		}
 	}

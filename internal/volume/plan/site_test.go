@@ -16,6 +16,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
 )
 
@@ -45,7 +46,7 @@ type site struct {
 	cordoned bool
 	// progress is what a mover's log says, and usage what the kubelet has measured of each claim.
 	progress mover.Progress
-	usage    plan.Sample
+	usage    model.Sample
 	// moverFails is how every pass of a mover ends.
 	moverFails mover.Failure
 	provider
@@ -80,7 +81,7 @@ const (
 	spare = "pv-spare"
 )
 
-var siteClasses = plan.Classes{All: []storagev1.StorageClass{
+var siteClasses = model.Classes{All: []storagev1.StorageClass{
 	{ObjectMeta: metav1.ObjectMeta{Name: eager}},
 	perPodClass,
 	{ObjectMeta: metav1.ObjectMeta{Name: lazy}, VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer)},
@@ -147,7 +148,7 @@ func (s *site) require(holds bool, format string, args ...any) {
 func (s *site) String() string {
 	lines := slices.Clone(s.log[max(0, len(s.log)-40):])
 	for _, pod := range sortedValues(s.pods) {
-		lines = append(lines, fmt.Sprintf("pod %s: %s, going %t, held by %q", pod.Name, pod.Status.Phase, pod.DeletionTimestamp != nil, plan.HeldBy(pod)))
+		lines = append(lines, fmt.Sprintf("pod %s: %s, going %t, held by %q", pod.Name, pod.Status.Phase, pod.DeletionTimestamp != nil, model.HeldBy(pod)))
 	}
 	for _, claim := range sortedValues(s.claims) {
 		lines = append(lines, fmt.Sprintf("claim %s %s: %s %s, going %t", claim.Name, claim.UID, claim.Status.Phase, claim.Spec.VolumeName, claim.DeletionTimestamp != nil))
@@ -158,7 +159,7 @@ func (s *site) String() string {
 			volume.Spec.PersistentVolumeReclaimPolicy, volume.Annotations[v1alpha1.StampAnnotation], s.disks[volume.Name]))
 	}
 	if s.policy != nil {
-		lines = append(lines, fmt.Sprintf("policy: %+v", plan.ForPolicy(s.policyState()).Report))
+		lines = append(lines, fmt.Sprintf("policy: %+v", plan.For(s.policyState()).Report))
 	}
 	return strings.Join(append(lines, fmt.Sprint("acknowledged: ", s.acked)), "\n")
 }
@@ -238,12 +239,12 @@ func (s *site) upgradeIfPrepared() {
 	if s.layout.after == nil || s.upgraded() || s.policy == nil {
 		return
 	}
-	if prepared := plan.ForPolicy(s.policyState()).Prepared; prepared.Reason == v1alpha1.ReasonPrepared {
+	if prepared := plan.For(s.policyState()).Prepared; prepared.Reason == v1alpha1.ReasonPrepared {
 		s.note("-- the set is upgraded")
 		s.reshape(s.layout.after)
 	}
 }
 
 func (s *site) kept() []*corev1.PersistentVolumeClaim {
-	return slices.DeleteFunc(sortedValues(s.claims), func(claim *corev1.PersistentVolumeClaim) bool { return plan.KeptIn(claim) != "db" })
+	return slices.DeleteFunc(sortedValues(s.claims), func(claim *corev1.PersistentVolumeClaim) bool { return model.KeptIn(claim) != "db" })
 }

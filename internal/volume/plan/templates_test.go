@@ -9,7 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
+	"stowage.dev/stowage/internal/volume/template"
 )
 
 func TestWhenASetIsRecreated(t *testing.T) {
@@ -40,14 +41,14 @@ func TestWhenASetIsRecreated(t *testing.T) {
 		"the policy is paused":          {given: given{done, paused(true)}, reason: pending, says: "resumed"},
 		"a second policy targets it":    {given: given{done, rivalPolicy}, reason: pending},
 		"it is being deleted":           {given: given{done, setDeleting}, reason: pending},
-		"it has a finalizer":            {given: given{done, editSet(func(s *plan.Set) { s.Finalizers = []string{"a.io/b"} })}, reason: pending, says: "a.io/b"},
+		"it has a finalizer":            {given: given{done, editSet(func(s *statefulset.Set) { s.Finalizers = []string{"a.io/b"} })}, reason: pending, says: "a.io/b"},
 		"a pod is missing":              {given: given{done, podGone("db-1")}, reason: pending, says: "rollout"},
 		"a pod is not Ready":            {given: given{done, crashLoops("db-1")}, reason: pending, says: "pod db-1"},
 		"a pod is not adopted":          {given: given{done, editPod("db-1", func(p *corev1.Pod) { p.OwnerReferences = nil })}, reason: pending, says: "pod db-1"},
 		"a rollout is under way":        {given: given{done, newImage}, reason: pending, says: "rollout"},
 		"a rollout is partitioned":      {given: given{done, newImage, partition(3)}, reason: pending, says: "one revision"},
 		"OnDelete has old pods":         {given: given{done, newImage, onDelete}, reason: pending, says: "up to date"},
-		"OnDelete has a stale status":   {given: given{done, onDelete, editSet(func(s *plan.Set) { s.Status.CurrentRevision = "old" })}, reason: "Recreating"},
+		"OnDelete has a stale status":   {given: given{done, onDelete, editSet(func(s *statefulset.Set) { s.Status.CurrentRevision = "old" })}, reason: "Recreating"},
 		"a pod owns a claim":            {given: given{done, claimOwner(metav1.OwnerReference{Kind: "Pod"})}, reason: pending, says: "owner references"},
 		"an earlier set owns a claim":   {given: given{done, claimOwner(metav1.OwnerReference{Kind: "StatefulSet", Name: "db", UID: "old"})}, reason: pending, says: "owner references"},
 		"it has just been edited":       {given: given{done, written(""), after(20 * time.Second)}, reason: pending, says: "left alone", recheck: 40 * time.Second},
@@ -68,7 +69,7 @@ func TestWhenASetIsRecreated(t *testing.T) {
 }
 
 func TestWhenALapsedWishIsRemoved(t *testing.T) {
-	revertedUnseen := all(grow, editSet(func(s *plan.Set) { s.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests = sized("1Gi") }))
+	revertedUnseen := all(grow, editSet(func(s *statefulset.Set) { s.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests = sized("1Gi") }))
 	for name, c := range map[string]struct {
 		given   given
 		removed bool
@@ -76,7 +77,7 @@ func TestWhenALapsedWishIsRemoved(t *testing.T) {
 		"the webhook missed a revert": {given{revertedUnseen}, true},
 		"there is no wish":            {given{}, false},
 		"the wish stands":             {given{grow}, false},
-		"it cannot be read":           {given{editSet(func(s *plan.Set) { s.Annotations = map[string]string{v1alpha1.WishAnnotation: "{"} })}, false},
+		"it cannot be read":           {given{editSet(func(s *statefulset.Set) { s.Annotations = map[string]string{v1alpha1.WishAnnotation: "{"} })}, false},
 		"the policy is paused":        {given{revertedUnseen, paused(true)}, false},
 		"a second policy targets it":  {given{revertedUnseen, rivalPolicy}, false},
 	} {
@@ -89,7 +90,7 @@ func TestWhenALapsedWishIsRemoved(t *testing.T) {
 }
 
 func TestARecreateIsBegunOnlyOnce(t *testing.T) {
-	next := decided(t, given{grow, allGrown, editSet(func(s *plan.Set) { s.Recreate = plan.Recreating("db") })})
+	next := decided(t, given{grow, allGrown, editSet(func(s *statefulset.Set) { s.Recreate = template.Recreating("db") })})
 	if len(next.Recreate) > 0 || next.Templates.Reason != "Recreating" || next.Report.Reason != satisfied {
 		t.Errorf("begins %d, and reports %+v and %+v", len(next.Recreate), next.Templates, next.Report)
 	}

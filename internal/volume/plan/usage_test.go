@@ -9,7 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"pgregory.net/rapid"
 
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/autosize"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 func TestWhichClaimsAreMeasured(t *testing.T) {
@@ -31,7 +32,7 @@ func TestWhichClaimsAreMeasured(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var got string
-			for _, mount := range newCluster(t, c.given...).policyState().Mounts() {
+			for _, mount := range autosize.Mounts(newCluster(t, c.given...).policyState().Targets()) {
 				got += strings.TrimPrefix(mount.Claim, "data-db-")
 			}
 			if got != c.want {
@@ -151,17 +152,17 @@ const fastestWriter = 5.5
 func writeSteadily(t failer, mibPerSecond float64, idleSeconds int, periodSeconds func() int) {
 	c := newCluster(t, scaledDown(1), grows)
 	start, used := c.now.Add(time.Duration(idleSeconds)*time.Second), int64(0)
-	var latest plan.Sample
+	var latest model.Sample
 	for due := c.now; c.now.Sub(start) < 20*time.Minute; c.then(after(2 * time.Second)) {
 		size := c.claim(filling).Status.Capacity.Storage().Value()
 		used = int64(max(c.now.Sub(start).Seconds(), 0) * mibPerSecond * mi)
 		c.require(used < size, "the disk is full at %d MiB", size/mi)
 		if !c.now.Before(due) {
-			latest = plan.Sample{Time: c.now, Capacity: size, Used: used, Available: size - used}
+			latest = model.Sample{Time: c.now, Capacity: size, Used: used, Available: size - used}
 			due = c.now.Add(time.Duration(periodSeconds()) * time.Second)
 		}
 		if known := c.usage[filling].Samples; c.now.Second()%10 == 0 && (len(known) == 0 || known[len(known)-1] != latest) {
-			c.usage[filling] = plan.Readings{Since: start, Samples: append(known, latest)}
+			c.usage[filling] = autosize.Readings{Since: start, Samples: append(known, latest)}
 		}
 		for _, step := range c.actors() {
 			step()

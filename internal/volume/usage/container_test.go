@@ -6,7 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/autosize"
 )
 
 func TestUsageContainerTakesOnlyTheImageAndUserOfWhatCrashed(t *testing.T) {
@@ -24,7 +24,7 @@ func TestUsageContainerTakesOnlyTheImageAndUserOfWhatCrashed(t *testing.T) {
 		},
 	}
 	for noShell, want := range map[bool][]string{false: {"db", "sh"}, true: {"stowage", "/stowage-agent"}} {
-		got := Container(plan.UsageContainer{NoShell: noShell}, pod, "stowage")
+		got := Container(autosize.UsageContainer{NoShell: noShell}, pod, "stowage")
 		if !slices.Equal([]string{got.Image, got.Command[0]}, want) || *got.SecurityContext.RunAsUser != 999 ||
 			got.SecurityContext.Privileged != nil || len(got.VolumeMounts)+len(got.Env) > 0 {
 			t.Errorf("got %+v, want %q as user 999 and nothing else", got, want)

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 const (
@@ -46,7 +46,7 @@ func (h history) lacks(next measurement) bool {
 	return next.Time.After(last.Time) && !seen && !cached
 }
 
-func figures(sample plan.Sample) plan.Sample {
+func figures(sample model.Sample) model.Sample {
 	sample.Time = time.Time{}
 	return sample
 }
@@ -66,8 +66,8 @@ func (h history) mostCrowded() int {
 	return crowded
 }
 
-func (h history) samples() []plan.Sample {
-	samples := slices.Grow([]plan.Sample(nil), len(h))
+func (h history) samples() []model.Sample {
+	samples := slices.Grow([]model.Sample(nil), len(h))
 	for _, kept := range h {
 		samples = append(samples, kept.Sample)
 	}

@@ -6,13 +6,13 @@ import (
 	"testing"
 	"time"
 
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 var epoch = time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 
 func measured(at time.Time, used int64) measurement {
-	return measurement{plan.Sample{Time: at, Capacity: 1 << 30, Used: used, Available: 1<<30 - used}, at}
+	return measurement{model.Sample{Time: at, Capacity: 1 << 30, Used: used, Available: 1<<30 - used}, at}
 }
 
 func TestWhatCountsAsANewSample(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/transport"
 	stats "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
 
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 // +kubebuilder:rbac:groups="",resources=nodes/stats,verbs=get
@@ -106,12 +106,12 @@ func claimsOf(summary *stats.Summary, clock exchange) measurements {
 }
 
 // sampleOf needs the time and the bytes. Some filesystems do not count inodes.
-func sampleOf(fs stats.FsStats) (plan.Sample, bool) {
+func sampleOf(fs stats.FsStats) (model.Sample, bool) {
 	known := func(figure *uint64) bool { return figure != nil && *figure <= math.MaxInt64 }
 	if fs.Time.IsZero() || !known(fs.CapacityBytes) || !known(fs.UsedBytes) || !known(fs.AvailableBytes) {
-		return plan.Sample{}, false
+		return model.Sample{}, false
 	}
-	sample := plan.Sample{Capacity: int64(*fs.CapacityBytes), Used: int64(*fs.UsedBytes), Available: int64(*fs.AvailableBytes)}
+	sample := model.Sample{Capacity: int64(*fs.CapacityBytes), Used: int64(*fs.UsedBytes), Available: int64(*fs.AvailableBytes)}
 	if known(fs.InodesUsed) && known(fs.InodesFree) {
 		sample.UsedInodes, sample.FreeInodes = int64(*fs.InodesUsed), int64(*fs.InodesFree)
 	}

@@ -21,13 +21,14 @@ import (
 	"k8s.io/client-go/util/cert"
 	stats "k8s.io/kubelet/pkg/apis/stats/v1alpha1"
 
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/autosize"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/test/must"
 )
 
 const loopback = "127.0.0.1"
 
-var onLoopback = []plan.Mount{{Claim: "data", Node: "a", HostIP: loopback}}
+var onLoopback = []autosize.Mount{{Claim: "data", Node: "a", HostIP: loopback}}
 
 func serveTLS(t *testing.T, handler http.HandlerFunc) *httptest.Server {
 	server := httptest.NewUnstartedServer(handler)
@@ -69,7 +70,7 @@ func monitorOf(t *testing.T, config Config, cluster *rest.Config) *Monitor {
 }
 
 // firstReadings waits for the first answer about the claim data, or the first problem.
-func firstReadings(t *testing.T, monitor *Monitor) plan.Readings {
+func firstReadings(t *testing.T, monitor *Monitor) autosize.Readings {
 	m := start(t, monitor)
 	m.Watch(db, onLoopback)
 	m.next()
@@ -109,7 +110,7 @@ func kubelet(volumes ...stats.VolumeStats) http.HandlerFunc {
 	}
 }
 
-func expectProblem(t *testing.T, readings plan.Readings, part string) {
+func expectProblem(t *testing.T, readings autosize.Readings, part string) {
 	t.Helper()
 	if !strings.Contains(readings.Problem, part) || len(readings.Samples) > 0 {
 		t.Fatalf("got %+v, want no sample and a problem with %q", readings, part)
@@ -119,7 +120,7 @@ func expectProblem(t *testing.T, readings plan.Readings, part string) {
 func TestKubeletFigures(t *testing.T) {
 	at := time.Now().Add(-time.Minute).Truncate(time.Second)
 	got := firstReadings(t, askKubelet(t, kubelet(volume("data", at, 100)))).Samples
-	want := plan.Sample{Capacity: 1000, Used: 100, Available: 850, UsedInodes: 7, FreeInodes: 93}
+	want := model.Sample{Capacity: 1000, Used: 100, Available: 850, UsedInodes: 7, FreeInodes: 93}
 	if len(got) != 1 || figures(got[0]) != want || !got[0].Time.Equal(at) {
 		t.Errorf("got %+v, want %+v at %s", got, want, at)
 	}
@@ -227,7 +228,7 @@ func TestKubeletProblems(t *testing.T) {
 		expectProblem(t, firstReadings(t, monitor), "No answer came from the kubelet of node a in time")
 	})
 	t.Run("no address", func(t *testing.T) {
-		m, mounts := start(t, askKubelet(t, hang)), []plan.Mount{on("a", "data")}
+		m, mounts := start(t, askKubelet(t, hang)), []autosize.Mount{on("a", "data")}
 		m.Watch(db, mounts)
 		m.next()
 		expectProblem(t, m.Watch(db, mounts)["data"], "no hostIP")
@@ -248,7 +249,7 @@ func TestASlowNodeDelaysNoOther(t *testing.T) {
 	})
 	monitor.interval, monitor.timeout = 10*time.Millisecond, time.Hour
 	m := start(t, monitor)
-	m.Watch(cache, []plan.Mount{{Claim: "other", Node: "slow", HostIP: loopback}})
+	m.Watch(cache, []autosize.Mount{{Claim: "other", Node: "slow", HostIP: loopback}})
 	<-stuck
 	for len(m.Watch(db, onLoopback)["data"].Samples) < 3 {
 		if policy := m.next(); policy != db {

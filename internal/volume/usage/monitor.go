@@ -13,7 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/autosize"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 // Monitor keeps readings of the claims that policies watch.
@@ -62,7 +63,7 @@ func (m *Monitor) Updates() source.Source {
 
 // Watch replaces what a policy asks about, and returns a copy of the readings of each mount's claim. No mounts forget
 // the policy. It never waits for the network.
-func (m *Monitor) Watch(policy types.NamespacedName, mounts []plan.Mount) map[string]plan.Readings {
+func (m *Monitor) Watch(policy types.NamespacedName, mounts []autosize.Mount) map[string]autosize.Readings {
 	wanted := map[string][]place{}
 	for _, mount := range mounts {
 		wanted[mount.Claim] = append(wanted[mount.Claim], place{node: mount.Node, hostIP: mount.HostIP})
@@ -74,7 +75,7 @@ func (m *Monitor) Watch(policy types.NamespacedName, mounts []plan.Mount) map[st
 			m.locate(policy, name, nil)
 		}
 	}
-	readings := make(map[string]plan.Readings, len(wanted))
+	readings := make(map[string]autosize.Readings, len(wanted))
 	for name, places := range wanted {
 		readings[name] = m.readings(m.locate(policy, name, places))
 	}
@@ -87,12 +88,12 @@ func (m *Monitor) Watch(policy types.NamespacedName, mounts []plan.Mount) map[st
 }
 
 // Latest returns the newest sample of a claim that some policy watches.
-func (m *Monitor) Latest(key types.NamespacedName) (plan.Sample, bool) {
+func (m *Monitor) Latest(key types.NamespacedName) (model.Sample, bool) {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	c := m.claims[key]
 	if c == nil || len(c.watches) == 0 || len(c.history) == 0 {
-		return plan.Sample{}, false
+		return model.Sample{}, false
 	}
 	return c.history[len(c.history)-1].Sample, true
 }
@@ -130,9 +131,9 @@ func (m *Monitor) locate(policy types.NamespacedName, name string, places []plac
 }
 
 // readings of a claim that is mounted on several nodes have a problem only while none of them answers.
-func (m *Monitor) readings(c *claim) plan.Readings {
+func (m *Monitor) readings(c *claim) autosize.Readings {
 	first := slices.MinFunc(c.watches, func(a, b watch) int { return a.since.Compare(b.since) })
-	readings := plan.Readings{Samples: c.history.samples(), Since: first.since}
+	readings := autosize.Readings{Samples: c.history.samples(), Since: first.since}
 	var problems []string
 	var problemSince time.Time
 	for _, w := range c.watches {

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/autosize"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -26,7 +26,7 @@ func inShop(claim string) types.NamespacedName {
 	return types.NamespacedName{Namespace: "shop", Name: claim}
 }
 
-func on(node, claim string) plan.Mount { return plan.Mount{Claim: claim, Node: node} }
+func on(node, claim string) autosize.Mount { return autosize.Mount{Claim: claim, Node: node} }
 
 // watching is a running monitor, and the queue that it fills.
 type watching struct {
@@ -113,7 +113,7 @@ func (n *nodes) requests(node string) int {
 	return n.asked[node]
 }
 
-func expectUsed(t *testing.T, readings plan.Readings, want ...int64) {
+func expectUsed(t *testing.T, readings autosize.Readings, want ...int64) {
 	t.Helper()
 	var got []int64
 	for _, sample := range readings.Samples {
@@ -125,10 +125,10 @@ func expectUsed(t *testing.T, readings plan.Readings, want ...int64) {
 }
 
 func TestPolling(t *testing.T) {
-	mounts := []plan.Mount{on("a", "data")}
+	mounts := []autosize.Mount{on("a", "data")}
 	withNodes(t, "a node is asked at once, then each interval, and only while it is watched", func(t *testing.T, m watching, n *nodes) {
 		m.Watch(db, mounts)
-		m.Watch(cache, []plan.Mount{on("a", "other")})
+		m.Watch(cache, []autosize.Mount{on("a", "other")})
 		m.expectUpdates(t, 0)
 		first := n.requests("a")
 		m.expectUpdates(t, 6*DefaultInterval)
@@ -142,7 +142,7 @@ func TestPolling(t *testing.T) {
 	})
 	withNodes(t, "only a new sample enqueues, and only the policies that watch it", func(t *testing.T, m watching, n *nodes) {
 		n.measure("a", inShop("data"), 1)
-		m.Watch(cache, []plan.Mount{on("a", "other")})
+		m.Watch(cache, []autosize.Mount{on("a", "other")})
 		m.Watch(db, mounts)
 		m.expectUpdates(t, DefaultInterval, "db")
 		m.expectUpdates(t, time.Minute)
@@ -154,7 +154,7 @@ func TestPolling(t *testing.T) {
 	withNodes(t, "a namesake in another namespace, or on a node that was left, is ignored", func(t *testing.T, m watching, n *nodes) {
 		n.measure("a", types.NamespacedName{Namespace: "bank", Name: "data"}, 1)
 		n.measure("b", inShop("data"), 2)
-		m.Watch(db, []plan.Mount{on("a", "data"), on("b", "other")})
+		m.Watch(db, []autosize.Mount{on("a", "data"), on("b", "other")})
 		m.expectUpdates(t, time.Minute)
 		expectUsed(t, m.Watch(db, mounts)["data"])
 	})
@@ -179,9 +179,9 @@ func TestHistoryOutlivesAPodButNotForEver(t *testing.T) {
 	withNodes(t, "", func(t *testing.T, m watching, n *nodes) {
 		began := time.Now()
 		n.measure("a", inShop("data"), 1)
-		m.Watch(db, []plan.Mount{on("a", "data")})
+		m.Watch(db, []autosize.Mount{on("a", "data")})
 		m.expectUpdates(t, time.Minute, "db")
-		if since := m.Watch(db, []plan.Mount{on("a", "data")})["data"].Since; !since.Equal(began) {
+		if since := m.Watch(db, []autosize.Mount{on("a", "data")})["data"].Since; !since.Equal(began) {
 			t.Errorf("on its first node since %s, want %s", since, began)
 		}
 
@@ -190,7 +190,7 @@ func TestHistoryOutlivesAPodButNotForEver(t *testing.T) {
 			t.Errorf("an unwatched claim has the latest sample %+v", sample)
 		}
 		m.expectUpdates(t, retention-time.Minute)
-		moved, mounts := time.Now(), []plan.Mount{on("b", "data")}
+		moved, mounts := time.Now(), []autosize.Mount{on("b", "data")}
 		n.measure("b", inShop("data"), 2)
 		m.Watch(db, mounts)
 		m.expectUpdates(t, time.Minute, "db")
@@ -208,17 +208,17 @@ func TestHistoryOutlivesAPodButNotForEver(t *testing.T) {
 }
 
 func TestProblems(t *testing.T) {
-	expect := func(t *testing.T, readings plan.Readings, problem string, since time.Time) {
+	expect := func(t *testing.T, readings autosize.Readings, problem string, since time.Time) {
 		t.Helper()
 		if readings.Problem != problem || !readings.ProblemSince.Equal(since) {
 			t.Fatalf("problem %q since %s, want %q since %s", readings.Problem, readings.ProblemSince, problem, since)
 		}
 	}
 	withNodes(t, "one enqueues when it appears, changes and clears", func(t *testing.T, m watching, n *nodes) {
-		began, mounts := time.Now(), []plan.Mount{on("a", "data")}
+		began, mounts := time.Now(), []autosize.Mount{on("a", "data")}
 		n.fail("a", errors.New("slow"))
 		m.Watch(db, mounts)
-		m.Watch(cache, []plan.Mount{on("b", "other")})
+		m.Watch(cache, []autosize.Mount{on("b", "other")})
 		m.expectUpdates(t, 0, "db")
 		m.expectUpdates(t, time.Minute)
 		expect(t, m.Watch(db, mounts)["data"], "slow", began)
@@ -230,7 +230,7 @@ func TestProblems(t *testing.T) {
 		expect(t, m.Watch(db, mounts)["data"], "", time.Time{})
 	})
 	withNodes(t, "a shared claim has none while one of its nodes answers", func(t *testing.T, m watching, n *nodes) {
-		began, mounts := time.Now(), []plan.Mount{on("a", "data"), on("b", "data")}
+		began, mounts := time.Now(), []autosize.Mount{on("a", "data"), on("b", "data")}
 		n.fail("a", errors.New("gone"))
 		n.measure("b", inShop("data"), 1)
 		m.Watch(db, mounts)

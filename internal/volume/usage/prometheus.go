@@ -14,10 +14,10 @@ import (
 
 	promapi "github.com/prometheus/client_golang/api"
 	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
-	"github.com/prometheus/common/model"
+	promql "github.com/prometheus/common/model"
 	"k8s.io/apimachinery/pkg/types"
 
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 // kubeletCache is the longest that a kubelet serves one measurement by default: its period, and as much again of jitter.
@@ -47,7 +47,7 @@ func newPrometheus(config Config) (*prometheus, error) {
 	}
 	p := &prometheus{}
 	for _, name := range slices.Sorted(maps.Keys(config.PrometheusLabels)) {
-		if !model.LegacyValidation.IsValidLabelName(name) {
+		if !promql.LegacyValidation.IsValidLabelName(name) {
 			return nil, fmt.Errorf("%q is not the name of a Prometheus label", name)
 		}
 		p.matchers += fmt.Sprintf(",%s=%q", name, config.PrometheusLabels[name])
@@ -83,7 +83,7 @@ func (p *prometheus) read(ctx context.Context, _ place, namespaces []string) (me
 		return nil, err
 	}
 	clock.answered = time.Now()
-	vector, ok := answer.(model.Vector)
+	vector, ok := answer.(promql.Vector)
 	if !ok {
 		return nil, fmt.Errorf("the answer is a %T, not a vector", answer)
 	}
@@ -104,22 +104,22 @@ func (p *prometheus) read(ctx context.Context, _ place, namespaces []string) (me
 // scrape is what one target last said of one claim. Several nodes, or the replicas of a Prometheus, each have their own.
 type scrape struct {
 	claim   types.NamespacedName
-	figures map[model.LabelValue]float64
+	figures map[promql.LabelValue]float64
 }
 
-func scrapesOf(vector model.Vector) map[model.Fingerprint]scrape {
-	scrapes := map[model.Fingerprint]scrape{}
+func scrapesOf(vector promql.Vector) map[promql.Fingerprint]scrape {
+	scrapes := map[promql.Fingerprint]scrape{}
 	for _, series := range vector {
-		name := series.Metric[model.MetricNameLabel]
+		name := series.Metric[promql.MetricNameLabel]
 		if series.Metric[scrapeTime] != "" {
 			name = scrapeTime
 		}
-		delete(series.Metric, model.MetricNameLabel)
+		delete(series.Metric, promql.MetricNameLabel)
 		delete(series.Metric, scrapeTime)
 		labels := series.Metric.Fingerprint()
 		if _, found := scrapes[labels]; !found {
 			claim := types.NamespacedName{Namespace: string(series.Metric["namespace"]), Name: string(series.Metric["persistentvolumeclaim"])}
-			scrapes[labels] = scrape{claim: claim, figures: map[model.LabelValue]float64{}}
+			scrapes[labels] = scrape{claim: claim, figures: map[promql.LabelValue]float64{}}
 		}
 		// NaN fails this too.
 		if value := float64(series.Value); value >= 0 && value < math.MaxInt64 {
@@ -129,7 +129,7 @@ func scrapesOf(vector model.Vector) map[model.Fingerprint]scrape {
 	return scrapes
 }
 
-func (s scrape) has(names ...model.LabelValue) bool {
+func (s scrape) has(names ...promql.LabelValue) bool {
 	for _, name := range names {
 		if _, found := s.figures[name]; !found {
 			return false
@@ -140,7 +140,7 @@ func (s scrape) has(names ...model.LabelValue) bool {
 
 func (s scrape) measurement(clock exchange) (measurement, bool) {
 	stamp := time.UnixMilli(int64(math.Round(s.figures[scrapeTime] * 1000)))
-	sample := plan.Sample{
+	sample := model.Sample{
 		Time: clock.ours(stamp), Lag: kubeletCache,
 		Capacity: int64(s.figures[capacityBytes]), Used: int64(s.figures[usedBytes]), Available: int64(s.figures[availableBytes]),
 	}

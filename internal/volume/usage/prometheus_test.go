@@ -10,9 +10,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/common/model"
+	promql "github.com/prometheus/common/model"
 
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/autosize"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 const password = "s3cret"
@@ -24,24 +25,24 @@ func askPrometheus(t *testing.T, handler http.HandlerFunc) *Monitor {
 }
 
 // seriesOf is one node's figures of the claim data, as a query at now returns them.
-func seriesOf(node model.LabelValue, now time.Time, age time.Duration, used float64) model.Vector {
-	series := func(label model.LabelName, name model.LabelValue, value float64) *model.Sample {
-		return &model.Sample{
-			Metric:    model.Metric{label: name, "namespace": "shop", "persistentvolumeclaim": "data", "node": node},
-			Timestamp: model.TimeFromUnixNano(now.UnixNano()), Value: model.SampleValue(value),
+func seriesOf(node promql.LabelValue, now time.Time, age time.Duration, used float64) promql.Vector {
+	series := func(label promql.LabelName, name promql.LabelValue, value float64) *promql.Sample {
+		return &promql.Sample{
+			Metric:    promql.Metric{label: name, "namespace": "shop", "persistentvolumeclaim": "data", "node": node},
+			Timestamp: promql.TimeFromUnixNano(now.UnixNano()), Value: promql.SampleValue(value),
 		}
 	}
-	return model.Vector{
+	return promql.Vector{
 		series(scrapeTime, "true", float64(now.Add(-age).UnixMilli())/1000),
-		series(model.MetricNameLabel, capacityBytes, 1000),
-		series(model.MetricNameLabel, usedBytes, used),
-		series(model.MetricNameLabel, availableBytes, 950-used),
-		series(model.MetricNameLabel, usedInodes, used/10),
-		series(model.MetricNameLabel, freeInodes, 100-used/10),
+		series(promql.MetricNameLabel, capacityBytes, 1000),
+		series(promql.MetricNameLabel, usedBytes, used),
+		series(promql.MetricNameLabel, availableBytes, 950-used),
+		series(promql.MetricNameLabel, usedInodes, used/10),
+		series(promql.MetricNameLabel, freeInodes, 100-used/10),
 	}
 }
 
-func answering(vector model.Vector) http.HandlerFunc {
+func answering(vector promql.Vector) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if _, given, _ := r.BasicAuth(); given != password || r.URL.Path != "/prefix/api/v1/query" {
 			w.WriteHeader(http.StatusUnauthorized)
@@ -63,11 +64,11 @@ func TestTheNewestWholeScrapeWins(t *testing.T) {
 	)
 	got := firstReadings(t, askPrometheus(t, func(w http.ResponseWriter, r *http.Request) {
 		for _, series := range vector {
-			series.Timestamp = model.Now()
+			series.Timestamp = promql.Now()
 		}
 		answering(vector)(w, r)
 	})).Samples
-	want := plan.Sample{Lag: 2 * time.Minute, Capacity: 1000, Used: 200, Available: 750, UsedInodes: 20, FreeInodes: 80}
+	want := model.Sample{Lag: 2 * time.Minute, Capacity: 1000, Used: 200, Available: 750, UsedInodes: 20, FreeInodes: 80}
 	if len(got) != 1 || figures(got[0]) != want || !got[0].Time.Equal(now.Add(-time.Minute)) {
 		t.Errorf("got %+v, want %+v a minute before %s", got, want, now)
 	}
@@ -95,7 +96,7 @@ func TestAQueryNamesOnlyWatchedNamespacesAndQuotesText(t *testing.T) {
 	for _, namespace := range []string{"shop", "a.b", "gone"} {
 		policy := db
 		policy.Namespace = namespace
-		if m.Watch(policy, []plan.Mount{on("a", "data"), on("b", "other")}); namespace == "gone" {
+		if m.Watch(policy, []autosize.Mount{on("a", "data"), on("b", "other")}); namespace == "gone" {
 			m.Watch(policy, nil)
 		}
 	}

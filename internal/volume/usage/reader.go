@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 // skewTolerance is how far a source's clock may be from the operator's before its times are corrected.
@@ -29,7 +29,7 @@ type place struct {
 
 // measurement is a sample with the time that its source gave it, which identifies it however the clocks drift.
 type measurement struct {
-	plan.Sample
+	model.Sample
 	stamp time.Time
 }
 

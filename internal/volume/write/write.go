@@ -6,16 +6,16 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/change"
 )
 
 // Object creates, patches or deletes the very object that was observed.
-func Object(ctx context.Context, writer client.Writer, next plan.Action) error {
+func Object(ctx context.Context, writer client.Writer, next change.Action) error {
 	object := next.Object.DeepCopyObject().(client.Object)
 	switch next.Verb {
-	case plan.Create:
+	case change.Create:
 		return writer.Create(ctx, object)
-	case plan.Patch:
+	case change.Patch:
 		return writer.Patch(ctx, object, client.MergeFromWithOptions(next.Base, client.MergeFromWithOptimisticLock{}))
 	default:
 		options := []client.DeleteOption{client.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())}}

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/template"
 	"stowage.dev/stowage/test/argocd"
 	"stowage.dev/stowage/test/kube"
 )
@@ -153,7 +153,7 @@ func removePolicyUntilRecreated(s *site) {
 	case policy != nil && !u.interrupted && s.report().Reason == v1alpha1.ReasonSatisfied:
 		u.interrupted = true
 		s.delete(u, policy)
-	case policy == nil && u.interrupted && set != nil && !plan.HasStaleTemplates(set) && len(s.journals()) == 0:
+	case policy == nil && u.interrupted && set != nil && !template.HasStaleTemplates(set) && len(s.journals()) == 0:
 		s.applyPolicy()
 	}
 }

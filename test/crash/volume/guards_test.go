@@ -19,19 +19,19 @@ var guards = []fault.Guard{
 	},
 	{
 		Name: "retain", Flow: "move", CaughtBy: string(dataKept),
-		Cuts: []fault.Cut{cut("plan/move_volumes.go", "volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain\n",
+		Cuts: []fault.Cut{cut("change/move_volumes.go", "volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain\n",
 			"if !REMOVED { volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain }\n")},
 	},
 	{
 		Name: "hold", Flow: "move", CaughtBy: string(wholeVolume),
 		Cuts: []fault.Cut{
-			cut("plan/change.go", "case v1alpha1.StepSwapping:\n\t\treturn swaps", "case v1alpha1.StepSwapping:\nreturn !REMOVED && swaps"),
-			cut("plan/move_swap.go", "return m.Change.Status.Hold != nil && m.held()", "return REMOVED || m.Change.Status.Hold != nil && m.held()"),
+			cut("change/change.go", "case v1alpha1.StepSwapping:\n\t\treturn swaps", "case v1alpha1.StepSwapping:\nreturn !REMOVED && swaps"),
+			cut("change/move_swap.go", "return m.Change.Status.Hold != nil && m.held()", "return REMOVED || m.Change.Status.Hold != nil && m.held()"),
 		},
 	},
 	{
 		Name: "verification", Flow: "move", Kind: "corrupt-copy", CaughtBy: string(wholeVolume),
-		Cuts: []fault.Cut{cut("plan/move_finish.go", `|| result.Failure != ""`, `|| !REMOVED && result.Failure != ""`)},
+		Cuts: []fault.Cut{cut("change/move_finish.go", `|| result.Failure != ""`, `|| !REMOVED && result.Failure != ""`)},
 	},
 	{
 		Name: "journal", Flow: "recreate", Kind: fault.DieAfter, CaughtBy: string(setKept),
@@ -39,8 +39,8 @@ var guards = []fault.Guard{
 	},
 	{
 		Name: "fence", Flow: "move", Kind: "second-writer", CaughtBy: string(wholeVolume),
-		Cuts: []fault.Cut{cut("plan/move_volumes.go", "&& pointsAt(t.oldVolume, KeptClaimName(m.Change, t.ClaimMove))",
-			"&& (REMOVED || pointsAt(t.oldVolume, KeptClaimName(m.Change, t.ClaimMove)))")},
+		Cuts: []fault.Cut{cut("change/move_volumes.go", "&& pointsAt(t.oldVolume, model.KeptClaimName(m.Change, t.ClaimMove))",
+			"&& (REMOVED || pointsAt(t.oldVolume, model.KeptClaimName(m.Change, t.ClaimMove)))")},
 	},
 	{
 		Name: "uncached-read", Flow: "move", Kind: fault.RewoundCache, CaughtBy: string(ends),
@@ -49,11 +49,11 @@ var guards = []fault.Guard{
 	},
 	{
 		Name: "rival", Flow: "resumed", Kind: fault.RewoundCache, CaughtBy: string(oneChange),
-		Cuts: []fault.Cut{cut("plan/change.go", `case c.Rival != "":`, `case !REMOVED && c.Rival != "":`)},
+		Cuts: []fault.Cut{cut("change/change.go", `case c.Rival != "":`, `case !REMOVED && c.Rival != "":`)},
 	},
 	{
 		Name: "max-unavailable", Flow: "offline", CaughtBy: string(gentleStop),
-		Cuts: []fault.Cut{cut("plan/room.go", "return o.limit - o.down.Len()", "if REMOVED { return o.limit }\nreturn o.limit - o.down.Len()")},
+		Cuts: []fault.Cut{cut("target/budget.go", "return b.limit - b.count", "if REMOVED { return b.limit }\nreturn b.limit - b.count")},
 	},
 }
 

@@ -11,7 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template/pending"
 	"stowage.dev/stowage/test/argocd"
 	"stowage.dev/stowage/test/crash/fault"
@@ -125,7 +126,7 @@ func (s *site) checkPodWrite(write fault.Write, before *corev1.Pod) {
 	}
 	s.operator.evictions++
 	s.require(permitted, s.allows(v1alpha1.AllowRestart), "%s", write)
-	s.require(gentleStop, plan.HeldBy(before) != "", "pod %s is evicted without a hold", before.Name)
+	s.require(gentleStop, model.HeldBy(before) != "", "pod %s is evicted without a hold", before.Name)
 	for ordinal := range int(*s.user.manifest.Spec.Replicas) {
 		other := podName(ordinal)
 		s.require(gentleStop, other == before.Name || kube.Ready(s.pod(other)) || !kube.Ready(before) || s.operator.overtaken,
@@ -143,7 +144,7 @@ func (s *site) checkClaimWrite(write fault.Write, before *corev1.PersistentVolum
 		s.backingOff.Delete(after.Name)
 	}
 	if !kube.Request(after).Equal(*kube.Request(before)) && !s.operator.overtaken {
-		declared, _ := s.user.declaredFor(plan.Origins(after.Name)[0].Volume)
+		declared, _ := s.user.declaredFor(statefulset.Origins(after.Name)[0].Volume)
 		s.require(permitted, s.allows(v1alpha1.AllowOnline) && kube.Request(after).Cmp(*kube.Request(before)) > 0 && kube.Request(after).Cmp(declared) <= 0,
 			"claim %s goes from %s to %s, and %s is declared", after.Name, kube.Request(before), kube.Request(after), &declared)
 	}
@@ -180,7 +181,7 @@ func (s *site) checkStatus(status v1alpha1.VolumePolicyStatus) {
 	}
 	for ordinal := range int(*s.user.applied.Spec.Replicas) {
 		for _, template := range s.user.applied.Spec.VolumeClaimTemplates {
-			name := plan.ClaimName(template.Name, podName(ordinal))
+			name := statefulset.ClaimName(template.Name, podName(ordinal))
 			size, class := s.user.declaredFor(template.Name)
 			claim := s.claim(name)
 			s.require(honestStatus, claim != nil && claim.Status.Capacity.Storage().Cmp(size) >= 0 && *claim.Spec.StorageClassName == class,

@@ -17,8 +17,8 @@ import (
 	"stowage.dev/stowage/internal/volume/controller/change"
 	"stowage.dev/stowage/internal/volume/controller/policy"
 	"stowage.dev/stowage/internal/volume/metrics"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/template/recreate"
 	"stowage.dev/stowage/internal/volume/usage"
 	"stowage.dev/stowage/test/crash/fault"
@@ -93,7 +93,7 @@ func (s *site) runOperator() {
 		names.Insert(changes.Items[i].Name)
 	}
 	for i := range pods.Items {
-		names.Insert(plan.HeldBy(&pods.Items[i]))
+		names.Insert(model.HeldBy(&pods.Items[i]))
 	}
 	for _, name := range sets.List(names.Delete("")) {
 		s.reconcile(o.changes, name)

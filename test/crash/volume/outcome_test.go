@@ -10,7 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template/pending"
 	"stowage.dev/stowage/test/kube"
 )
@@ -18,7 +20,7 @@ import (
 // This file judges a site in which nothing happens any more.
 
 func describeSpec(set *appsv1.StatefulSet) string {
-	parts := []string{fmt.Sprintf("%d replicas mounting %v", *set.Spec.Replicas, plan.MountedVolumes(&set.Spec.Template.Spec))}
+	parts := []string{fmt.Sprintf("%d replicas mounting %v", *set.Spec.Replicas, model.MountedVolumes(&set.Spec.Template.Spec))}
 	for _, template := range set.Spec.VolumeClaimTemplates {
 		parts = append(parts, fmt.Sprintf("%s of %d bytes", template.Name, kube.Request(&template).Value()))
 	}
@@ -29,8 +31,8 @@ func (s *site) describeClaims() []string {
 	var lines []string
 	for _, claim := range s.claims() {
 		name := claim.Name
-		if plan.KeptIn(claim) != "" {
-			name = plan.KeptClaimStem(claim.Annotations[v1alpha1.ReplacedAnnotation])
+		if model.KeptIn(claim) != "" {
+			name = model.KeptClaimStem(claim.Annotations[v1alpha1.ReplacedAnnotation])
 		}
 		line := fmt.Sprint(name, " ", claim.Status.Capacity.Storage(), " ", *claim.Spec.StorageClassName)
 		if len(claim.OwnerReferences) > 0 {
@@ -41,13 +43,13 @@ func (s *site) describeClaims() []string {
 	return lines
 }
 
-func (s *site) report() plan.Report { return plan.ReportOf(s.policy().Status.Conditions) }
+func (s *site) report() report.Report { return report.Of(s.policy().Status.Conditions) }
 
 // checkPodsRun spares a pod that waits for a fill, which has no old volume to return to.
 func (s *site) checkPodsRun() {
 	for ordinal := range int(*s.user.applied.Spec.Replicas) {
 		name := podName(ordinal)
-		pod, filled := s.pod(name), s.claim(plan.ClaimName(merged, name))
+		pod, filled := s.pod(name), s.claim(statefulset.ClaimName(merged, name))
 		waits := hasTemplate(s.user.applied, merged) && filled != nil && filled.Spec.VolumeName == ""
 		s.require(podsRun, pod != nil && len(pod.Finalizers) == 0 && (kube.Ready(pod) || waits), "pod %s is held or down", name)
 	}
@@ -87,7 +89,7 @@ func (s *site) checkDone() {
 
 func (s *site) checkStorageTidy() {
 	for _, claim := range s.claims() {
-		scaffold := claim.Annotations[v1alpha1.ChangeAnnotation] != "" && plan.KeptIn(claim) == ""
+		scaffold := claim.Annotations[v1alpha1.ChangeAnnotation] != "" && model.KeptIn(claim) == ""
 		s.require(tidy, kube.Usable(claim) && !scaffold, "claim %s is left over", claim.Name)
 		s.require(tidy, claim.Annotations[v1alpha1.RecreatingAnnotation] == "" && len(claim.OwnerReferences) <= 1, "claim %s is still pinned", claim.Name)
 		s.require(tidy, claim.Annotations[resizerAnnotation] == "", "claim %s names the resizer %s", claim.Name, claim.Annotations[resizerAnnotation])

@@ -16,7 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/test/crash/fault"
 )
 
@@ -72,9 +73,9 @@ func remark(object client.Object, err error) string {
 	}
 	switch object := object.(type) {
 	case *v1alpha1.VolumeChange:
-		return fmt.Sprintf(": %s. %s", object.Status.Step, plan.ReportOf(object.Status.Conditions).Message)
+		return fmt.Sprintf(": %s. %s", object.Status.Step, report.Of(object.Status.Conditions).Message)
 	case *v1alpha1.VolumePolicy:
-		return ": " + plan.ReportOf(object.Status.Conditions).Message
+		return ": " + report.Of(object.Status.Conditions).Message
 	case *corev1.Pod:
 		return ": " + string(object.Status.Phase)
 	case *corev1.PersistentVolume:
@@ -139,7 +140,7 @@ func (s *site) changes() []*v1alpha1.VolumeChange { return fault.All[*v1alpha1.V
 
 func (s *site) journals() []*corev1.Secret { return fault.All[*corev1.Secret](s.mirror) }
 
-func (s *site) busyChange() *v1alpha1.VolumeChange { return first(s.changes(), plan.Busy) }
+func (s *site) busyChange() *v1alpha1.VolumeChange { return first(s.changes(), model.Busy) }
 
 func first[T any](all []*T, test func(*T) bool) *T {
 	if i := slices.IndexFunc(all, test); i >= 0 {

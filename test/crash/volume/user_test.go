@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/template/pending"
 	"stowage.dev/stowage/test/kube"
 )
@@ -44,7 +44,7 @@ func (u *user) declaredFor(volume string) (size resource.Quantity, class string)
 			size, class = *kube.Request(&template), *template.Spec.StorageClassName
 		}
 	}
-	override := plan.Override(&v1alpha1.VolumePolicy{Spec: u.declared}, volume)
+	override := model.Override(&v1alpha1.VolumePolicy{Spec: u.declared}, volume)
 	return ptr.Deref(override.Size, size), *cmp.Or(override.StorageClassName, &class)
 }
 

@@ -9,37 +9,38 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/internal/eviction"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/change"
 )
 
 // act performs one action. It returns an answer for a probe, and for a write that was refused.
-func (r *Reconciler) act(ctx context.Context, world plan.ChangeState, next plan.Action) (*plan.Answer, error) {
-	change := world.Change
-	var refusal *plan.Report
+func (r *Reconciler) act(ctx context.Context, world change.State, next change.Action) (*change.Answer, error) {
+	vc := world.Change
+	var refusal *report.Report
 	var err error
 	switch next.Verb {
-	case plan.Wait:
-	case plan.Record:
+	case change.Wait:
+	case change.Record:
 		err = r.record(ctx, world, next.Status)
-	case plan.Probe:
+	case change.Probe:
 		refusal, err = r.probe(ctx, world, next)
-		return &plan.Answer{Refusal: refusal}, err
-	case plan.Request:
+		return &change.Answer{Refusal: refusal}, err
+	case change.Request:
 		refusal, err = Request(ctx, r.Client, next.Requests)
-	case plan.Nudge:
+	case change.Nudge:
 		err = Nudge(ctx, r.Client, next.Pod, next.Token)
-	case plan.Hold:
-		refusal, err = hold(ctx, r.Client, next.Pod, change.Name)
-	case plan.Evict:
+	case change.Hold:
+		refusal, err = hold(ctx, r.Client, next.Pod, vc.Name)
+	case change.Evict:
 		refusal, err = evict(ctx, r.Client, next.Pod, nil)
-	case plan.Delete:
+	case change.Delete:
 		ctrl.LoggerFrom(ctx).Info("Deleting", "object", next.Object.GetName(), "uid", next.Object.GetUID())
 		return attempt(ctx, r.Client, next)
-	case plan.Create:
+	case change.Create:
 		return r.create(ctx, r.Client, world, next.Object)
-	case plan.Patch:
+	case change.Patch:
 		return attempt(ctx, r.Client, next)
-	case plan.Wake:
+	case change.Wake:
 		if err = r.record(ctx, world, next.Status); err == nil {
 			err = wakeResizer(ctx, r.Client, next.Requests)
 		}
@@ -47,19 +48,19 @@ func (r *Reconciler) act(ctx context.Context, world plan.ChangeState, next plan.
 		err = fmt.Errorf("unknown verb %q", next.Verb)
 	}
 	if refusal != nil {
-		return &plan.Answer{Refusal: refusal}, err
+		return &change.Answer{Refusal: refusal}, err
 	}
 	return nil, err
 }
 
 // probe tries every write of a change as a dry run, so that no pod stops for a request that would be refused.
-func (r *Reconciler) probe(ctx context.Context, world plan.ChangeState, next plan.Action) (*plan.Report, error) {
-	change, dryRun := world.Change, client.NewDryRunClient(r.Client)
+func (r *Reconciler) probe(ctx context.Context, world change.State, next change.Action) (*report.Report, error) {
+	vc, dryRun := world.Change, client.NewDryRunClient(r.Client)
 	if refusal, err := Request(ctx, dryRun, next.Requests); refusal != nil || err != nil {
 		return refusal, err
 	}
 	if len(next.Requests) > 1 {
-		if refusal, err := r.checkQuotas(ctx, change.Namespace, next.Requests); refusal != nil || err != nil {
+		if refusal, err := r.checkQuotas(ctx, vc.Namespace, next.Requests); refusal != nil || err != nil {
 			return refusal, err
 		}
 	}
@@ -69,7 +70,7 @@ func (r *Reconciler) probe(ctx context.Context, world plan.ChangeState, next pla
 		}
 	}
 	for _, object := range next.Deletes {
-		if answer, err := attempt(ctx, dryRun, plan.Action{Verb: plan.Delete, Object: object}); answer != nil || err != nil {
+		if answer, err := attempt(ctx, dryRun, change.Action{Verb: change.Delete, Object: object}); answer != nil || err != nil {
 			return refusalIn(answer), err
 		}
 	}
@@ -79,13 +80,13 @@ func (r *Reconciler) probe(ctx context.Context, world plan.ChangeState, next pla
 	if refusal := eviction.CheckAdmission(ctx, r.Client, next.Pod); refusal != nil {
 		return refusal, nil
 	}
-	if refusal, err := hold(ctx, dryRun, next.Pod, change.Name); refusal != nil || err != nil {
+	if refusal, err := hold(ctx, dryRun, next.Pod, vc.Name); refusal != nil || err != nil {
 		return refusal, err
 	}
 	return evict(ctx, r.Client, next.Pod, []string{metav1.DryRunAll})
 }
 
-func refusalIn(answer *plan.Answer) *plan.Report {
+func refusalIn(answer *change.Answer) *report.Report {
 	if answer == nil {
 		return nil
 	}

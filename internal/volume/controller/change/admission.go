@@ -11,26 +11,27 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/change"
 )
 
 // +kubebuilder:rbac:groups="",resources=limitranges;resourcequotas;services,verbs=list
 // +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=list
 
 // create makes a mover or a claim in a form that its namespace admits, and returns an answer if there is none.
-func (r *Reconciler) create(ctx context.Context, writer client.Client, world plan.ChangeState, object plan.Object) (*plan.Answer, error) {
+func (r *Reconciler) create(ctx context.Context, writer client.Client, world change.State, object change.Object) (*change.Answer, error) {
 	pod, isMover := object.(*corev1.Pod)
 	if isMover {
 		pod = pod.DeepCopy()
 		if refusal, err := r.fitMover(ctx, world, pod); err != nil {
 			return nil, err
 		} else if refusal != nil {
-			return &plan.Answer{Refusal: refusal}, nil
+			return &change.Answer{Refusal: refusal}, nil
 		}
 		object = pod
 	}
-	answer, err := attempt(ctx, writer, plan.Action{Verb: plan.Create, Object: object})
-	spare := plan.SpareLabels(world, object)
+	answer, err := attempt(ctx, writer, change.Action{Verb: change.Create, Object: object})
+	spare := change.SpareLabels(world, object)
 	if answer == nil || answer.NamespaceGoing || answer.Refusal.Reason != v1alpha1.ReasonRequestRefused || len(spare) == 0 {
 		return answer, err
 	}
@@ -42,7 +43,7 @@ func (r *Reconciler) create(ctx context.Context, writer client.Client, world pla
 	if err != nil {
 		return nil, err
 	}
-	answer, err = createWith(ctx, writer, object, plan.Disguise(object, demanded, selectors))
+	answer, err = createWith(ctx, writer, object, change.Disguise(object, demanded, selectors))
 	if answer == nil || isMover {
 		return answer, err
 	}
@@ -50,14 +51,14 @@ func (r *Reconciler) create(ctx context.Context, writer client.Client, world pla
 	return createWith(ctx, writer, object, demanded)
 }
 
-func createWith(ctx context.Context, writer client.Writer, object plan.Object, labels map[string]string) (*plan.Answer, error) {
-	return attempt(ctx, writer, plan.Action{Verb: plan.Create, Object: plan.Labelled(object, labels)})
+func createWith(ctx context.Context, writer client.Writer, object change.Object, labels map[string]string) (*change.Answer, error) {
+	return attempt(ctx, writer, change.Action{Verb: change.Create, Object: change.Labelled(object, labels)})
 }
 
 // demandedLabels finds out which labels an object is refused without, whatever the refusal's words. It has an answer
 // if all of them do not suffice.
-func demandedLabels(ctx context.Context, dryRun client.Writer, object plan.Object, spare map[string]string) (map[string]string, *plan.Answer, error) {
-	try := func(labels map[string]string) (*plan.Answer, error) {
+func demandedLabels(ctx context.Context, dryRun client.Writer, object change.Object, spare map[string]string) (map[string]string, *change.Answer, error) {
+	try := func(labels map[string]string) (*change.Answer, error) {
 		answer, err := createWith(ctx, dryRun, object, labels)
 		return answer, client.IgnoreAlreadyExists(err)
 	}
@@ -76,11 +77,11 @@ func demandedLabels(ctx context.Context, dryRun client.Writer, object plan.Objec
 	return spare, nil, nil
 }
 
-func (r *Reconciler) fitMover(ctx context.Context, world plan.ChangeState, pod *corev1.Pod) (*plan.Report, error) {
+func (r *Reconciler) fitMover(ctx context.Context, world change.State, pod *corev1.Pod) (*report.Report, error) {
 	var (
 		quotas    corev1.ResourceQuotaList
 		ranges    corev1.LimitRangeList
-		selectors []plan.Selector
+		selectors []change.Selector
 		err       error
 	)
 	settings, here := world.Policy.Spec.Mover, client.InNamespace(pod.Namespace)
@@ -90,11 +91,11 @@ func (r *Reconciler) fitMover(ctx context.Context, world plan.ChangeState, pod *
 	if err := errors.Join(err, r.Cluster.Live.List(ctx, &quotas, here), r.Cluster.Live.List(ctx, &ranges, here)); err != nil {
 		return nil, err
 	}
-	plan.FitMover(pod, settings.Resources, quotas.Items, ranges.Items)
-	return plan.CheckMoverMetadata(settings, pod, selectors), nil
+	change.FitMover(pod, settings.Resources, quotas.Items, ranges.Items)
+	return change.CheckMoverMetadata(settings, pod, selectors), nil
 }
 
-func (r *Reconciler) selectors(ctx context.Context, world plan.ChangeState, object plan.Object) ([]plan.Selector, error) {
+func (r *Reconciler) selectors(ctx context.Context, world change.State, object change.Object) ([]change.Selector, error) {
 	var (
 		services corev1.ServiceList
 		budgets  policyv1.PodDisruptionBudgetList
@@ -104,5 +105,5 @@ func (r *Reconciler) selectors(ctx context.Context, world plan.ChangeState, obje
 		here := client.InNamespace(object.GetNamespace())
 		err = errors.Join(r.Cluster.Live.List(ctx, &services, here), r.Cluster.Live.List(ctx, &budgets, here))
 	}
-	return plan.Selectors(world, services.Items, budgets.Items), err
+	return change.Selectors(world, services.Items, budgets.Items), err
 }

@@ -8,15 +8,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target"
 )
 
 // +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=patch
 // +kubebuilder:rbac:groups="",resources=resourcequotas,verbs=list
 
 // Request patches each claim under a lock, so that a size set by hand in the meantime is never lowered.
-func Request(ctx context.Context, writer client.Writer, requests []plan.SizeRequest) (*plan.Report, error) {
+func Request(ctx context.Context, writer client.Writer, requests []model.SizeRequest) (*report.Report, error) {
 	for _, wanted := range requests {
 		claim := wanted.Claim.DeepCopy()
 		claim.Spec.Resources.Requests[corev1.ResourceStorage] = wanted.Size
@@ -24,11 +26,11 @@ func Request(ctx context.Context, writer client.Writer, requests []plan.SizeRequ
 		err := writer.Patch(ctx, claim, client.MergeFromWithOptions(wanted.Claim, client.MergeFromWithOptimisticLock{}))
 		switch {
 		case exceedsQuota(err):
-			return plan.Stall(v1alpha1.ReasonQuotaExceeded, "Claim %s cannot grow to %s: %s. Raise the quota with `kubectl edit resourcequota`, or declare less.",
-				claim.Name, &wanted.Size, plan.Quote(err)), nil
+			return report.Stall(v1alpha1.ReasonQuotaExceeded, "Claim %s cannot grow to %s: %s. Raise the quota with `kubectl edit resourcequota`, or declare less.",
+				claim.Name, &wanted.Size, report.Quote(err)), nil
 		case observe.Refused(err):
-			return plan.Stall(v1alpha1.ReasonRequestRefused, "Claim %s cannot grow to %s: %s. Declare a size that the rule allows, or change the rule: "+plan.FindRule+".",
-				claim.Name, &wanted.Size, plan.Quote(err)), nil
+			return report.Stall(v1alpha1.ReasonRequestRefused, "Claim %s cannot grow to %s: %s. Declare a size that the rule allows, or change the rule: "+report.FindRule+".",
+				claim.Name, &wanted.Size, report.Quote(err)), nil
 		case err != nil:
 			return nil, err
 		}
@@ -36,12 +38,12 @@ func Request(ctx context.Context, writer client.Writer, requests []plan.SizeRequ
 	return nil, nil
 }
 
-func (r *Reconciler) checkQuotas(ctx context.Context, namespace string, requests []plan.SizeRequest) (*plan.Report, error) {
+func (r *Reconciler) checkQuotas(ctx context.Context, namespace string, requests []model.SizeRequest) (*report.Report, error) {
 	var quotas corev1.ResourceQuotaList
 	if err := r.Cluster.Live.List(ctx, &quotas, client.InNamespace(namespace)); err != nil {
 		return nil, err
 	}
-	return plan.QuotaShortfall(quotas.Items, requests), nil
+	return model.QuotaShortfall(quotas.Items, requests), nil
 }
 
 const (
@@ -52,11 +54,11 @@ const (
 )
 
 // halfWoken returns a claim whose wake was cut short, if there is one.
-func halfWoken(set *plan.Set) *corev1.PersistentVolumeClaim {
-	if set == nil {
+func halfWoken(t *target.Target) *corev1.PersistentVolumeClaim {
+	if t == nil {
 		return nil
 	}
-	for _, claim := range set.Claims {
+	for _, claim := range t.Claims {
 		if claim.Annotations[resizerAnnotation] == passingResizer {
 			return claim
 		}
@@ -71,7 +73,7 @@ func finishWake(ctx context.Context, writer client.Writer, claim *corev1.Persist
 }
 
 // wakeResizer changes the annotation and changes it back.
-func wakeResizer(ctx context.Context, writer client.Writer, requests []plan.SizeRequest) error {
+func wakeResizer(ctx context.Context, writer client.Writer, requests []model.SizeRequest) error {
 	for _, wanted := range requests {
 		restored := wanted.Claim.DeepCopy()
 		if restored.Annotations[resizerAnnotation] == passingResizer {

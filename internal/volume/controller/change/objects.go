@@ -9,8 +9,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/change"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/write"
 )
 
@@ -19,31 +20,31 @@ import (
 // +kubebuilder:rbac:groups=stowage.dev,resources=volumechanges,verbs=patch
 
 // attempt makes a write, and returns an answer if that was refused.
-func attempt(ctx context.Context, writer client.Writer, next plan.Action) (*plan.Answer, error) {
+func attempt(ctx context.Context, writer client.Writer, next change.Action) (*change.Answer, error) {
 	err := write.Object(ctx, writer, next)
-	if next.Verb != plan.Create {
+	if next.Verb != change.Create {
 		err = client.IgnoreNotFound(err)
 	}
 	if !observe.Refused(err) {
 		return nil, err
 	}
-	answer := &plan.Answer{NamespaceGoing: apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)}
+	answer := &change.Answer{NamespaceGoing: apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)}
 	if exceedsQuota(err) {
-		answer.Refusal = plan.Stall(v1alpha1.ReasonQuotaExceeded,
+		answer.Refusal = report.Stall(v1alpha1.ReasonQuotaExceeded,
 			"There is no room for %s: %s. A move needs the old volumes, the new ones and a pod at once. Raise the quota with `kubectl edit resourcequota`, "+
 				"or for a mover lower spec.mover.resources.",
-			next.Object.GetName(), plan.Quote(err))
+			next.Object.GetName(), report.Quote(err))
 	} else {
-		answer.Refusal = plan.Stall(v1alpha1.ReasonRequestRefused, "The API server refuses to %s %s: %s. %s",
-			strings.ToLower(string(next.Verb)), next.Object.GetName(), plan.Quote(err), remedyFor(next))
+		answer.Refusal = report.Stall(v1alpha1.ReasonRequestRefused, "The API server refuses to %s %s: %s. %s",
+			strings.ToLower(string(next.Verb)), next.Object.GetName(), report.Quote(err), remedyFor(next))
 	}
 	return answer, nil
 }
 
-func remedyFor(refused plan.Action) string {
+func remedyFor(refused change.Action) string {
 	_, isMover := refused.Object.(*corev1.Pod)
 	switch {
-	case refused.Verb != plan.Create:
+	case refused.Verb != change.Create:
 		return "Have that rule allow this to Stowage's ServiceAccount."
 	case isMover:
 		return "Give the mover what the rule asks for in spec.mover.labels, annotations, serviceAccountName, priorityClassName, " +

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,59 +12,60 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/moverpod"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
 )
 
 // +kubebuilder:rbac:groups="",resources=persistentvolumes,verbs=get;list
 // +kubebuilder:rbac:groups="",resources=pods/log,verbs=get
 
 // observeMove never reads the cache.
-func (r *Reconciler) observeMove(ctx context.Context, change *v1alpha1.VolumeChange, pod *corev1.Pod) (plan.MoveState, error) {
+func (r *Reconciler) observeMove(ctx context.Context, vc *v1alpha1.VolumeChange, pod *corev1.Pod) (change.MoveState, error) {
 	live := r.Cluster.Live
-	world := plan.MoveState{Pod: pod, Image: r.MoverImage, Usage: map[string]plan.Sample{}}
+	world := change.MoveState{Pod: pod, Image: r.MoverImage, Usage: map[string]model.Sample{}}
 	var volumes []string
-	for _, move := range change.Status.Moves {
+	for _, move := range vc.Status.Moves {
 		volumes = append(volumes, move.OldVolume, move.NewVolume)
 	}
 	var claimErr, volumeErr, moverErr error
-	world.Claims, claimErr = findAll[corev1.PersistentVolumeClaim](ctx, live, change.Namespace, plan.MoveClaimNames(change))
+	world.Claims, claimErr = findAll[corev1.PersistentVolumeClaim](ctx, live, vc.Namespace, change.MoveClaimNames(vc))
 	world.Volumes, volumeErr = findAll[corev1.PersistentVolume](ctx, live, "", volumes)
-	world.Mover, moverErr = observe.Find[corev1.Pod](ctx, live, change.Namespace, plan.MoverName(change))
+	world.Mover, moverErr = observe.Find[corev1.Pod](ctx, live, vc.Namespace, model.MoverName(vc))
 	if err := errors.Join(claimErr, volumeErr, moverErr); err != nil {
 		return world, err
 	}
-	if plan.ReadsAllVolumes(change) {
-		if err := addBoundVolumes(ctx, live, change.Namespace, world.Volumes); err != nil {
+	if change.ReadsAllVolumes(vc) {
+		if err := addBoundVolumes(ctx, live, vc.Namespace, world.Volumes); err != nil {
 			return world, err
 		}
 	}
 	for name := range world.Claims {
-		if sample, known := r.Latest(client.ObjectKey{Namespace: change.Namespace, Name: name}); known {
+		if sample, known := r.Latest(client.ObjectKey{Namespace: vc.Namespace, Name: name}); known {
 			world.Usage[name] = sample
 		}
 	}
-	if plan.ReadsProgress(change) && world.Mover != nil && world.Mover.Status.Phase == corev1.PodRunning {
+	if change.ReadsProgress(vc) && world.Mover != nil && world.Mover.Status.Phase == corev1.PodRunning {
 		world.Progress = r.progress(ctx, world.Mover)
 	}
-	if plan.ReadsMoverEvents(world.Mover, time.Now()) {
+	if change.ReadsMoverEvents(world.Mover, time.Now()) {
 		var events corev1.EventList
 		about := client.MatchingFields{"involvedObject.uid": string(world.Mover.UID), "reason": "FailedMount"}
 		soon, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
-		if err := live.List(soon, &events, client.InNamespace(change.Namespace), about); err != nil {
+		if err := live.List(soon, &events, client.InNamespace(vc.Namespace), about); err != nil {
 			// Events may have an etcd of their own, and a held pod must not wait for that.
 			ctrl.LoggerFrom(ctx).Info("Cannot read the mover's events", "error", err)
 		}
 		world.FailedMounts = events.Items
 	}
-	if !plan.ReadsNeighbours(change) {
+	if !change.ReadsNeighbours(vc) {
 		return world, nil
 	}
 	// After the volumes, so that a fence which they show was up before these pods were listed.
 	var pods corev1.PodList
-	err := live.List(ctx, &pods, client.InNamespace(change.Namespace))
+	err := live.List(ctx, &pods, client.InNamespace(vc.Namespace))
 	world.Neighbours = pods.Items
 	return world, err
 }
@@ -119,21 +119,4 @@ func (r *Reconciler) progress(ctx context.Context, pod *corev1.Pod) *mover.Progr
 		return nil
 	}
 	return &progress
-}
-
-// observeKept reads the kept claims that the policy wants the change's pod to go back to.
-func observeKept(ctx context.Context, from client.Reader, world *plan.ChangeState) error {
-	for _, request := range world.Policy.Spec.Rollback {
-		if !strings.Contains(request.To, plan.KeptClaimStem("-"+world.Change.Spec.Pod)) {
-			continue
-		}
-		kept, err := observe.Find[corev1.PersistentVolumeClaim](ctx, from, world.Change.Namespace, request.To)
-		if err != nil {
-			return err
-		}
-		if kept != nil {
-			world.Set.Kept = append(world.Set.Kept, kept)
-		}
-	}
-	return nil
 }

@@ -14,7 +14,6 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
 )
 
 // +kubebuilder:rbac:groups="",resources=pods,verbs=patch
@@ -35,7 +34,7 @@ func Nudge(ctx context.Context, writer client.Writer, pod *corev1.Pod, token str
 	}))
 }
 
-func hold(ctx context.Context, writer client.Writer, pod *corev1.Pod, change string) (*plan.Report, error) {
+func hold(ctx context.Context, writer client.Writer, pod *corev1.Pod, change string) (*report.Report, error) {
 	err := patchPod(ctx, writer, pod, func(pod *corev1.Pod) {
 		controllerutil.AddFinalizer(pod, v1alpha1.HoldFinalizer)
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.HeldByAnnotation, change)
@@ -43,13 +42,13 @@ func hold(ctx context.Context, writer client.Writer, pod *corev1.Pod, change str
 	// The API server's own Invalid means that the pod has begun to go, which the next observation shows.
 	if observe.Refused(err) && !apierrors.HasStatusCause(err, metav1.CauseTypeForbidden) &&
 		!apierrors.HasStatusCause(err, metav1.CauseTypeFieldValueInvalid) {
-		return plan.Stall(v1alpha1.ReasonDisruptionBlocked, "Pod %s cannot be held: %s. Let Stowage add the finalizer %s.",
-			pod.Name, plan.Quote(err), v1alpha1.HoldFinalizer), nil
+		return report.Stall(v1alpha1.ReasonDisruptionBlocked, "Pod %s cannot be held: %s. Let Stowage add the finalizer %s.",
+			pod.Name, report.Quote(err), v1alpha1.HoldFinalizer), nil
 	}
 	return nil, err
 }
 
-func evict(ctx context.Context, writer client.Client, pod *corev1.Pod, dryRun []string) (*plan.Report, error) {
+func evict(ctx context.Context, writer client.Client, pod *corev1.Pod, dryRun []string) (*report.Report, error) {
 	request := &policyv1.Eviction{
 		DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID)), DryRun: dryRun},
 	}
@@ -64,11 +63,11 @@ func evict(ctx context.Context, writer client.Client, pod *corev1.Pod, dryRun []
 	if !observe.Refused(err) && !apierrors.IsTooManyRequests(err) && !apierrors.IsInternalError(err) {
 		return nil, err
 	}
-	said := []string{plan.Quote(err)}
+	said := []string{report.Quote(err)}
 	if cause, ok := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); ok {
 		said = append(said, cause.Message)
 	}
-	return plan.Stall(v1alpha1.ReasonDisruptionBlocked,
+	return report.Stall(v1alpha1.ReasonDisruptionBlocked,
 		"Pod %s cannot be evicted: %s. Let its PodDisruptionBudget allow one disruption; a pod that is not Ready "+
 			"needs unhealthyPodEvictionPolicy: AlwaysAllow.", pod.Name, strings.Join(said, ". ")), nil
 }

@@ -14,9 +14,10 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/eviction"
 	"stowage.dev/stowage/internal/kit/fair"
+	"stowage.dev/stowage/internal/volume/change"
 	"stowage.dev/stowage/internal/volume/metrics"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
 )
 
 // Reconciler takes each change one step further.
@@ -28,7 +29,7 @@ type Reconciler struct {
 	// Pods reads the logs of movers.
 	Pods typedcorev1.PodsGetter
 	// Latest returns a claim's newest measurement.
-	Latest func(types.NamespacedName) (plan.Sample, bool)
+	Latest func(types.NamespacedName) (model.Sample, bool)
 	// MoverImage is Stowage's own.
 	MoverImage string
 
@@ -42,65 +43,65 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	if idle, recheck, err := r.idle(ctx, request.NamespacedName); idle || err != nil {
 		return ctrl.Result{RequeueAfter: recheck}, err
 	}
-	change, err := observe.Find[v1alpha1.VolumeChange](ctx, r.Cluster.Live, request.Namespace, request.Name)
+	vc, err := observe.Find[v1alpha1.VolumeChange](ctx, r.Cluster.Live, request.Namespace, request.Name)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	if change != nil && change.Status.Step == v1alpha1.StepEvicting {
-		unlock := r.evicting.Lock(change.Namespace)
+	if vc != nil && vc.Status.Step == v1alpha1.StepEvicting {
+		unlock := r.evicting.Lock(vc.Namespace)
 		defer unlock()
 	}
-	seen, err := r.observe(ctx, r.Cluster.Live, request.NamespacedName, change)
+	seen, err := r.observe(ctx, r.Cluster.Live, request.NamespacedName, vc)
 	switch {
 	case err != nil:
 		return ctrl.Result{}, err
 	case seen.staleHold != nil:
-		recheck, err := r.release(ctx, seen.staleHold, change)
+		recheck, err := r.release(ctx, seen.staleHold, vc)
 		return ctrl.Result{RequeueAfter: recheck}, err
-	case change == nil || !plan.Busy(change) || seen.early:
+	case vc == nil || !model.Busy(vc) || seen.early:
 		return ctrl.Result{}, nil
 	}
-	if claim := halfWoken(seen.Set); claim != nil {
+	if claim := halfWoken(seen.Target); claim != nil {
 		// A refusal must not keep the change, and its held pod, waiting.
 		if err := finishWake(ctx, r.Client, claim); !observe.Refused(err) {
 			return ctrl.Result{RequeueAfter: time.Millisecond}, err
 		}
 	}
-	if plan.ReadsComeback(change) {
+	if change.ReadsComeback(vc) {
 		if seen.Comeback, err = eviction.Observe(ctx, r.Cluster.Live, seen.pod); err != nil {
 			return ctrl.Result{}, err
 		}
 	}
-	return r.step(ctx, seen.ChangeState)
+	return r.step(ctx, seen.State)
 }
 
 // idle reports whether the cache shows nothing to do. It holds no volumes and no nodes, so it cannot tell for a move, or
 // for a pod that may be stopped.
 func (r *Reconciler) idle(ctx context.Context, key client.ObjectKey) (bool, time.Duration, error) {
-	change, err := observe.Find[v1alpha1.VolumeChange](ctx, r.Cluster.Cache, key.Namespace, key.Name)
-	if err != nil || (change != nil && plan.Busy(change) && (len(change.Spec.Moves) > 0 || plan.ReadsComeback(change))) {
+	vc, err := observe.Find[v1alpha1.VolumeChange](ctx, r.Cluster.Cache, key.Namespace, key.Name)
+	if err != nil || (vc != nil && model.Busy(vc) && (len(vc.Spec.Moves) > 0 || change.ReadsComeback(vc))) {
 		return false, 0, err
 	}
-	seen, err := r.observe(ctx, r.Cluster.Cache, key, change)
-	if err != nil || seen.staleHold != nil || halfWoken(seen.Set) != nil {
+	seen, err := r.observe(ctx, r.Cluster.Cache, key, vc)
+	if err != nil || seen.staleHold != nil || halfWoken(seen.Target) != nil {
 		return false, 0, err
 	}
-	if change == nil || !plan.Busy(change) {
+	if vc == nil || !model.Busy(vc) {
 		return true, 0, nil
 	}
-	if next := plan.ForChange(seen.ChangeState); next.Verb == plan.Wait {
+	if next := change.Next(seen.State); next.Verb == change.Wait {
 		return true, next.RecheckAfter, nil
 	}
 	return false, 0, nil
 }
 
 // step acts once, and once more if the API server's answer is something to decide on.
-func (r *Reconciler) step(ctx context.Context, world plan.ChangeState) (ctrl.Result, error) {
-	next := plan.ForChange(world)
+func (r *Reconciler) step(ctx context.Context, world change.State) (ctrl.Result, error) {
+	next := change.Next(world)
 	answer, err := r.act(ctx, world, next)
 	if err == nil && answer != nil {
 		world.Answer = answer
-		next = plan.ForChange(world)
+		next = change.Next(world)
 		_, err = r.act(ctx, world, next)
 	}
 	if err != nil {

@@ -7,15 +7,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/change"
 	"stowage.dev/stowage/internal/volume/moverpod"
-	"stowage.dev/stowage/internal/volume/plan"
 )
 
 // +kubebuilder:rbac:groups=stowage.dev,resources=volumechanges/status,verbs=update
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
 // record writes a status. Only a write that is accepted is announced and counted, so nothing is told twice.
-func (r *Reconciler) record(ctx context.Context, world plan.ChangeState, status v1alpha1.VolumeChangeStatus) error {
+func (r *Reconciler) record(ctx context.Context, world change.State, status v1alpha1.VolumeChangeStatus) error {
 	before, updated := world.Change.Status, world.Change.DeepCopy()
 	updated.Status = status
 	if err := r.Client.Status().Update(ctx, updated); err != nil {
@@ -33,16 +34,16 @@ func (r *Reconciler) record(ctx context.Context, world plan.ChangeState, status 
 
 // announce gives an event for a new step, and one for a new stall.
 func (r *Reconciler) announce(change *v1alpha1.VolumeChange, before v1alpha1.VolumeChangeStatus) {
-	step, report := change.Status.Step, plan.ReportOf(change.Status.Conditions)
+	step, said := change.Status.Step, report.Of(change.Status.Conditions)
 	// The first step is a default, which has no time until the change has had to wait in it.
 	if step != before.Step || before.StepTime == nil {
 		kind := corev1.EventTypeNormal
 		if step == v1alpha1.StepFailed {
 			kind = corev1.EventTypeWarning
 		}
-		r.Events.Eventf(change, nil, kind, string(step), string(step), "%s", report.Note())
+		r.Events.Eventf(change, nil, kind, string(step), string(step), "%s", said.Note())
 	}
-	if last := plan.ReportOf(before.Conditions); report.Stalled && (!last.Stalled || last.Reason != report.Reason) {
-		r.Events.Eventf(change, nil, corev1.EventTypeWarning, report.Reason, string(step), "%s", report.Note())
+	if last := report.Of(before.Conditions); said.Stalled && (!last.Stalled || last.Reason != said.Reason) {
+		r.Events.Eventf(change, nil, corev1.EventTypeWarning, said.Reason, string(step), "%s", said.Note())
 	}
 }

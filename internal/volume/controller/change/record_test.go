@@ -9,14 +9,14 @@ import (
 	"k8s.io/client-go/tools/events"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
 )
 
 func TestEveryStepAndStallIsAnnouncedOnce(t *testing.T) {
 	type status = v1alpha1.VolumeChangeStatus
 	at := func(step v1alpha1.Step, reason string) status {
 		s := status{Step: step, StepTime: new(metav1.Now())}
-		plan.Report{Reason: reason, Message: "80%", Stalled: reason != v1alpha1.ReasonProgressing}.SetConditions(&s.Conditions, 1, time.Now())
+		report.Report{Reason: reason, Message: "80%", Stalled: reason != v1alpha1.ReasonProgressing}.SetConditions(&s.Conditions, 1, time.Now())
 		return s
 	}
 	const working, blocked, quota = v1alpha1.ReasonProgressing, v1alpha1.ReasonDisruptionBlocked, v1alpha1.ReasonQuotaExceeded

@@ -11,20 +11,23 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/eviction"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 // refusalPoll paces a write that was refused. A quota takes a moment to see a claim go.
 const refusalPoll = time.Second
 
 // release takes the hold off a pod, or a step that has to come first. The change is nil if it is gone.
-func (r *Reconciler) release(ctx context.Context, pod *corev1.Pod, change *v1alpha1.VolumeChange) (recheck time.Duration, err error) {
-	if recheck, err := r.awaitColdMover(ctx, change); recheck > 0 || err != nil {
+func (r *Reconciler) release(ctx context.Context, pod *corev1.Pod, vc *v1alpha1.VolumeChange) (recheck time.Duration, err error) {
+	if recheck, err := r.awaitColdMover(ctx, vc); recheck > 0 || err != nil {
 		return recheck, err
 	}
-	name, _, _ := plan.SplitOrdinal(pod.Name)
-	set, err := observe.Find[appsv1.StatefulSet](ctx, r.Cluster.Live, pod.Namespace, name)
+	set, err := observe.Find[appsv1.StatefulSet](ctx, r.Cluster.Live, pod.Namespace, statefulset.SetOf(pod.Name))
 	if err != nil {
 		return 0, err
 	}
@@ -32,12 +35,16 @@ func (r *Reconciler) release(ctx context.Context, pod *corev1.Pod, change *v1alp
 	if err != nil {
 		return 0, err
 	}
-	if next, due := plan.ForDeletedClaims(pod, change, set, state); due && next.Verb == plan.Wait {
+	var member *target.Member
+	if set != nil {
+		member = statefulset.NewSet(set).Target(nil).Member(pod.Name)
+	}
+	if next, due := change.ForDeletedClaims(pod, vc, member, state); due && next.Verb == change.Wait {
 		return next.RecheckAfter, nil
 	} else if due {
 		answer, err := attempt(ctx, r.Client, next)
 		switch {
-		case answer == nil && err == nil && next.Verb == plan.Create:
+		case answer == nil && err == nil && next.Verb == change.Create:
 			r.Events.Eventf(set, nil, corev1.EventTypeWarning, v1alpha1.ReasonClaimDeleted, "Release",
 				"Claim %s was deleted while Stowage had its pod stopped, and is back on the same volume. To give up the data, delete it once more.",
 				next.Object.GetName())
@@ -46,7 +53,7 @@ func (r *Reconciler) release(ctx context.Context, pod *corev1.Pod, change *v1alp
 			return next.RecheckAfter, err
 		case !answer.NamespaceGoing:
 			r.Events.Eventf(set, nil, corev1.EventTypeWarning, answer.Refusal.Reason, "Release",
-				"%s", plan.Stall(answer.Refusal.Reason, "Pod %s stays held until its deleted claim is back. %s", pod.Name, answer.Refusal.Message).Note())
+				"%s", report.Stall(answer.Refusal.Reason, "Pod %s stays held until its deleted claim is back. %s", pod.Name, answer.Refusal.Message).Note())
 			return refusalPoll, nil
 		}
 	}
@@ -57,12 +64,12 @@ func (r *Reconciler) release(ctx context.Context, pod *corev1.Pod, change *v1alp
 }
 
 // awaitColdMover returns zero once the pod can mount its old volumes as it asks to.
-func (r *Reconciler) awaitColdMover(ctx context.Context, change *v1alpha1.VolumeChange) (recheck time.Duration, err error) {
-	if !plan.AwaitsColdMover(change) {
+func (r *Reconciler) awaitColdMover(ctx context.Context, vc *v1alpha1.VolumeChange) (recheck time.Duration, err error) {
+	if !change.AwaitsColdMover(vc) {
 		return 0, nil
 	}
-	mover, err := observe.Find[corev1.Pod](ctx, r.Cluster.Live, change.Namespace, plan.MoverName(change))
-	next, _ := plan.ForColdMover(change, mover, time.Now())
+	mover, err := observe.Find[corev1.Pod](ctx, r.Cluster.Live, vc.Namespace, model.MoverName(vc))
+	next, _ := change.ForColdMover(vc, mover, time.Now())
 	if next.Object == nil {
 		return next.RecheckAfter, err
 	}

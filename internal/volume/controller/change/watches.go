@@ -19,9 +19,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/moverpod"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 // Setup adds the controller to a manager, whose cache has these namespaces.
@@ -53,12 +55,11 @@ func (r *Reconciler) Setup(manager ctrl.Manager, options controller.Options, nam
 }
 
 func (r *Reconciler) ofPod(ctx context.Context, object client.Object) []ctrl.Request {
-	set, _, _ := plan.SplitOrdinal(object.GetName())
-	requests := r.within(ctx, object.GetNamespace(), set, func(change *v1alpha1.VolumeChange) bool {
-		return change.Spec.Pod == object.GetName() || plan.MayEvict(change)
+	requests := r.within(ctx, object.GetNamespace(), statefulset.SetOf(object.GetName()), func(vc *v1alpha1.VolumeChange) bool {
+		return vc.Spec.Pod == object.GetName() || change.MayEvict(vc)
 	})
 	// The holder may be finished or gone, and must let go all the same.
-	if holder := plan.HeldBy(object.(*corev1.Pod)); holder != "" {
+	if holder := model.HeldBy(object.(*corev1.Pod)); holder != "" {
 		requests = append(requests, requestFor(&metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: holder}))
 	}
 	return requests
@@ -73,10 +74,11 @@ func maker(_ context.Context, object client.Object) []ctrl.Request {
 }
 
 func (r *Reconciler) ofClaim(ctx context.Context, claim client.Object) []ctrl.Request {
-	requests := maker(ctx, claim)
-	for _, origin := range plan.Origins(claim.GetName()) {
+	selected, err := r.Cluster.ChangesOfMember(ctx, claim.GetNamespace(), model.ClaimMember(claim.GetName()))
+	requests := append(maker(ctx, claim), unfinished(ctx, selected, err, anyChange)...)
+	for _, origin := range statefulset.Origins(claim.GetName()) {
 		requests = append(requests, r.within(ctx, claim.GetNamespace(), origin.StatefulSet, func(change *v1alpha1.VolumeChange) bool {
-			return plan.ClaimName(origin.Volume, change.Spec.Pod) == claim.GetName()
+			return statefulset.ClaimName(origin.Volume, change.Spec.Pod) == claim.GetName()
 		})...)
 	}
 	return requests
@@ -96,7 +98,7 @@ func (r *Reconciler) detaching(ctx context.Context, _ client.Object) []ctrl.Requ
 }
 
 func (r *Reconciler) draining(ctx context.Context, _ client.Object) []ctrl.Request {
-	return r.among(ctx, metav1.NamespaceAll, plan.Drains)
+	return r.among(ctx, metav1.NamespaceAll, model.Drains)
 }
 
 func anyChange(*v1alpha1.VolumeChange) bool { return true }
@@ -117,7 +119,7 @@ func unfinished(ctx context.Context, changes []v1alpha1.VolumeChange, err error,
 	}
 	var requests []ctrl.Request
 	for i := range changes {
-		if change := &changes[i]; plan.Busy(change) && concerned(change) {
+		if change := &changes[i]; model.Busy(change) && concerned(change) {
 			requests = append(requests, requestFor(change))
 		}
 	}

@@ -8,10 +8,11 @@ import (
 
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/rollout"
 )
 
 // annotate waits for a cache that is behind on the set, in which a pod that has moved on would seem to have gone back.
-func (r *Reconciler) annotate(ctx context.Context, edit plan.ClaimEdit, next *plan.PolicyPlan) error {
+func (r *Reconciler) annotate(ctx context.Context, edit rollout.ClaimEdit, next *plan.Plan) error {
 	if current, err := observe.Current[appsv1.StatefulSet](ctx, r.Cluster, edit.Claim.Namespace, edit.Set); !current {
 		recheckWithin(next, cacheRecheck)
 		return err

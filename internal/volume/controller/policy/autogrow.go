@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/volume/autosize"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/usage"
@@ -17,8 +18,8 @@ import (
 // +kubebuilder:rbac:groups="",resources=resourcequotas;limitranges,verbs=list
 
 // decide reads the namespace's bounds only when a claim is filling up, so that none has to be cached.
-func (r *Reconciler) decide(ctx context.Context, world plan.PolicyState) (plan.PolicyPlan, error) {
-	next := plan.ForPolicy(world)
+func (r *Reconciler) decide(ctx context.Context, world plan.State) (plan.Plan, error) {
+	next := plan.For(world)
 	if !next.ReadsBounds {
 		return next, nil
 	}
@@ -26,15 +27,15 @@ func (r *Reconciler) decide(ctx context.Context, world plan.PolicyState) (plan.P
 	var limits corev1.LimitRangeList
 	within := client.InNamespace(world.Policy.Namespace)
 	err := errors.Join(r.Cluster.Live.List(ctx, &quotas, within), r.Cluster.Live.List(ctx, &limits, within))
-	world.Bounds = plan.Bounds{Quotas: quotas.Items, LimitRanges: limits.Items}
-	next = plan.ForPolicy(world)
+	world.Bounds = autosize.Bounds{Quotas: quotas.Items, LimitRanges: limits.Items}
+	next = plan.For(world)
 	recheckWithin(&next, refusalRecheck) // Nothing reports that a bound was raised.
 	return next, err
 }
 
 // +kubebuilder:rbac:groups="",resources=pods/ephemeralcontainers,verbs=patch
 
-func (r *Reconciler) measure(ctx context.Context, policy *v1alpha1.VolumePolicy, wanted plan.UsageContainer) error {
+func (r *Reconciler) measure(ctx context.Context, policy *v1alpha1.VolumePolicy, wanted autosize.UsageContainer) error {
 	live, err := observe.Find[corev1.Pod](ctx, r.Cluster.Live, wanted.Pod.Namespace, wanted.Pod.Name)
 	if live == nil || live.UID != wanted.Pod.UID ||
 		slices.ContainsFunc(live.Spec.EphemeralContainers, func(c corev1.EphemeralContainer) bool { return c.Name == wanted.Name }) {

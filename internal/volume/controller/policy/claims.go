@@ -9,9 +9,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/volume/autosize"
 	"stowage.dev/stowage/internal/volume/controller/change"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/rollout"
 )
 
 // patchClaim fails if the cache was behind, so that nothing is decided twice.
@@ -21,7 +24,7 @@ func (r *Reconciler) patchClaim(ctx context.Context, cached *corev1.PersistentVo
 	return claim, r.Client.Patch(ctx, claim, client.MergeFromWithOptions(cached, client.MergeFromWithOptimisticLock{}))
 }
 
-func (r *Reconciler) modify(ctx context.Context, policy *v1alpha1.VolumePolicy, request plan.AttributesRequest) error {
+func (r *Reconciler) modify(ctx context.Context, policy *v1alpha1.VolumePolicy, request rollout.AttributesRequest) error {
 	stored, err := r.patchClaim(ctx, request.Claim, func(claim *corev1.PersistentVolumeClaim) { claim.Spec.VolumeAttributesClassName = &request.Class })
 	// An API server without the feature accepts the patch and drops the field, which comes to a refusal.
 	if err == nil && stored.Spec.VolumeAttributesClassName == nil {
@@ -35,7 +38,7 @@ func (r *Reconciler) modify(ctx context.Context, policy *v1alpha1.VolumePolicy, 
 	return err
 }
 
-func (r *Reconciler) retarget(ctx context.Context, policy *v1alpha1.VolumePolicy, retarget plan.Retarget) error {
+func (r *Reconciler) retarget(ctx context.Context, policy *v1alpha1.VolumePolicy, retarget autosize.Retarget) error {
 	_, err := r.patchClaim(ctx, retarget.Claim, func(claim *corev1.PersistentVolumeClaim) {
 		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, v1alpha1.AutoGrowAnnotation, retarget.Annotation)
 		if retarget.Annotation == "" {
@@ -50,11 +53,11 @@ func (r *Reconciler) retarget(ctx context.Context, policy *v1alpha1.VolumePolicy
 
 // request asks a claim for its size, unless the cache has missed an edit of the policy: a disk cannot be made
 // smaller again.
-func (r *Reconciler) request(ctx context.Context, cached *v1alpha1.VolumePolicy, request plan.SizeRequest, next *plan.PolicyPlan) error {
+func (r *Reconciler) request(ctx context.Context, cached *v1alpha1.VolumePolicy, request model.SizeRequest, next *plan.Plan) error {
 	if current, err := r.isCurrent(ctx, cached); !current {
 		return err
 	}
-	refusal, err := change.Request(ctx, r.Client, []plan.SizeRequest{request})
+	refusal, err := change.Request(ctx, r.Client, []model.SizeRequest{request})
 	if refusal != nil {
 		next.RefuseClaim(request.Claim.Name, *refusal)
 		next.RecheckAfter = refusalRecheck

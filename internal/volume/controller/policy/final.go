@@ -19,8 +19,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
+	"stowage.dev/stowage/internal/volume/template"
 	"stowage.dev/stowage/internal/volume/template/recreate"
 )
 
@@ -40,7 +42,7 @@ type FinalRecreates struct {
 type finalWait struct {
 	set   types.UID
 	since time.Time
-	said  plan.Report
+	said  report.Report
 	// begun means that the last look found a recreate under way.
 	begun bool
 }
@@ -90,7 +92,7 @@ func wishing(ctx context.Context, sets []*appsv1.StatefulSet, err error) []ctrl.
 func (r *FinalRecreates) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 	cluster := r.Journals.Cluster
 	cached, err := observe.Find[appsv1.StatefulSet](ctx, cluster.Cache, request.Namespace, request.Name)
-	if cached == nil || cached.DeletionTimestamp != nil || !plan.HasStaleTemplates(cached) {
+	if cached == nil || cached.DeletionTimestamp != nil || !template.HasStaleTemplates(cached) {
 		r.forget(request.NamespacedName)
 		return ctrl.Result{}, err
 	}
@@ -133,7 +135,7 @@ func (r *FinalRecreates) Reconcile(ctx context.Context, request ctrl.Request) (c
 }
 
 // begin returns what holds the recreate back, unless that passes by itself within seconds.
-func (r *FinalRecreates) begin(ctx context.Context, cached *appsv1.StatefulSet, lost time.Time, quietPeriod time.Duration) (*plan.Report, error) {
+func (r *FinalRecreates) begin(ctx context.Context, cached *appsv1.StatefulSet, lost time.Time, quietPeriod time.Duration) (*report.Report, error) {
 	cluster := r.Journals.Cluster
 	sets, err := cluster.WithPods(ctx, cached)
 	if err != nil {
@@ -141,10 +143,10 @@ func (r *FinalRecreates) begin(ctx context.Context, cached *appsv1.StatefulSet, 
 	}
 	set := &sets[0]
 	set.Changes, err = cluster.Changes(ctx, set.Namespace, set.Name)
-	if err := errors.Join(err, cluster.AddClaimsOf(ctx, set, plan.VolumeNames(&v1alpha1.VolumePolicy{}, cached))); err != nil {
+	if err := errors.Join(err, cluster.AddClaimsOf(ctx, set, statefulset.VolumeNames(&v1alpha1.VolumePolicy{}, cached))); err != nil {
 		return nil, err
 	}
-	if report := plan.FinalRecreate(*set, lost, time.Now(), quietPeriod); report != nil {
+	if report := template.FinalRecreate(*set, lost, time.Now(), quietPeriod); report != nil {
 		return report, nil
 	}
 	if turn, err := hasTurn(ctx, r.Journals); !turn {

@@ -14,9 +14,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/autosize"
 	"stowage.dev/stowage/internal/volume/controller/change"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/claims"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template/recreate"
 	"stowage.dev/stowage/internal/volume/usage"
 	"stowage.dev/stowage/internal/webhookcheck"
@@ -63,7 +67,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	world.Usage = r.Usage.Watch(request.NamespacedName, world.Mounts())
+	world.Usage = r.Usage.Watch(request.NamespacedName, autosize.Mounts(world.Targets()))
 	drain, err := r.Cluster.Drain.Left(ctx, r.Cluster.Cache)
 	if err != nil {
 		return ctrl.Result{}, err
@@ -80,28 +84,30 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	return ctrl.Result{RequeueAfter: next.RecheckAfter}, nil
 }
 
-func (r *Reconciler) observe(ctx context.Context, policy *v1alpha1.VolumePolicy) (plan.PolicyState, error) {
-	world := plan.PolicyState{Now: time.Now(), Policy: policy, QuietPeriod: r.QuietPeriod}
+func (r *Reconciler) observe(ctx context.Context, policy *v1alpha1.VolumePolicy) (plan.State, error) {
+	world := plan.State{Now: time.Now(), Policy: policy, QuietPeriod: r.QuietPeriod}
 	var classErr, selectedErr, setErr error
 	world.Classes, classErr = r.Cluster.Classes(ctx)
-	world.Selected, selectedErr = r.observeSelected(ctx, policy)
+	world.Selection, selectedErr = r.observeSelected(ctx, policy)
 	world.Sets, setErr = r.observeSets(ctx, policy)
 	return world, errors.Join(classErr, selectedErr, setErr)
 }
 
-func (r *Reconciler) observeSelected(ctx context.Context, policy *v1alpha1.VolumePolicy) ([]plan.Selected, error) {
+func (r *Reconciler) observeSelected(ctx context.Context, policy *v1alpha1.VolumePolicy) (claims.Selection, error) {
 	if policy.Spec.Target.ClaimSelector == nil {
 		r.pods.release(client.ObjectKeyFromObject(policy))
-		return nil, nil
+		return claims.Selection{}, nil
 	}
 	pods, err := r.pods.acquire(ctx, client.ObjectKeyFromObject(policy))
 	if err != nil {
-		return nil, err
+		return claims.Selection{}, err
 	}
-	return observe.Selected(ctx, r.Cluster.Cache, pods, policy)
+	selected, claimErr := observe.Selected(ctx, r.Cluster.Cache, pods, policy)
+	changes, changeErr := r.Cluster.ChangesOfSelected(ctx, policy.Namespace)
+	return claims.Selection{Claims: selected, Changes: changes}, errors.Join(claimErr, changeErr)
 }
 
-func (r *Reconciler) observeSets(ctx context.Context, policy *v1alpha1.VolumePolicy) ([]plan.Set, error) {
+func (r *Reconciler) observeSets(ctx context.Context, policy *v1alpha1.VolumePolicy) ([]statefulset.Set, error) {
 	targets, err := observe.Targets(ctx, r.Cluster.Cache, policy)
 	if err != nil {
 		return nil, err
@@ -112,10 +118,10 @@ func (r *Reconciler) observeSets(ctx context.Context, policy *v1alpha1.VolumePol
 	}
 	// The journal's copy stands in for a set that is being replaced, so that the status does not flicker. It does not
 	// for one whose owner has since asked for other templates, which the claims may have yet to meet.
-	reports := map[string]*plan.Report{}
+	reports := map[string]*report.Report{}
 	for _, journal := range recreates {
 		old := journal.Set
-		if !plan.Targets(policy, old) {
+		if !statefulset.Targets(policy, old) {
 			continue
 		}
 		reports[old.Name] = journal.Report()
@@ -146,7 +152,7 @@ func (r *Reconciler) observeSets(ctx context.Context, policy *v1alpha1.VolumePol
 // +kubebuilder:rbac:groups=stowage.dev,resources=volumechanges,verbs=create;delete
 
 // act carries out a plan, and adds to its reports what the API server refused.
-func (r *Reconciler) act(ctx context.Context, policy *v1alpha1.VolumePolicy, next *plan.PolicyPlan) error {
+func (r *Reconciler) act(ctx context.Context, policy *v1alpha1.VolumePolicy, next *plan.Plan) error {
 	defer r.refusals.report(policy, next)
 	if len(next.Create) > 0 {
 		// The garbage collector would take the changes of a deleted policy, for as long as the cache has yet to see it go.
@@ -158,7 +164,7 @@ func (r *Reconciler) act(ctx context.Context, policy *v1alpha1.VolumePolicy, nex
 	var errs []error
 	note := func(what string, err error) {
 		if observe.Refused(err) {
-			next.Report = *plan.Stall(v1alpha1.ReasonRequestRefused, "%s: %s. Change the rule: "+plan.FindRule+".", what, plan.Quote(err))
+			next.Report = *report.Stall(v1alpha1.ReasonRequestRefused, "%s: %s. Change the rule: "+report.FindRule+".", what, report.Quote(err))
 			next.RecheckAfter = refusalRecheck
 		} else {
 			errs = append(errs, err)

@@ -10,6 +10,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/template"
 	"stowage.dev/stowage/internal/volume/template/recreate"
 )
 
@@ -23,14 +24,14 @@ const (
 	turnRecheck = 3 * time.Second
 )
 
-func (r *Reconciler) beginRecreates(ctx context.Context, policy *v1alpha1.VolumePolicy, next *plan.PolicyPlan) error {
+func (r *Reconciler) beginRecreates(ctx context.Context, policy *v1alpha1.VolumePolicy, next *plan.Plan) error {
 	for _, set := range next.Recreate {
 		turn, err := hasTurn(ctx, r.Journals)
 		if err != nil {
 			return err
 		}
 		if !turn {
-			next.Templates = *plan.RecreatePending(set.Name, "fewer sets are being replaced")
+			next.Templates = *template.RecreatePending(set.Name, "fewer sets are being replaced")
 			recheckWithin(next, wait.Jitter(turnRecheck, 1))
 			return nil
 		}
@@ -67,7 +68,7 @@ func wholeSet(ctx context.Context, cluster observe.Cluster, cached *appsv1.State
 	return set, nil
 }
 
-func recheckWithin(next *plan.PolicyPlan, delay time.Duration) {
+func recheckWithin(next *plan.Plan, delay time.Duration) {
 	if next.RecheckAfter == 0 || delay < next.RecheckAfter {
 		next.RecheckAfter = delay
 	}

@@ -16,8 +16,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/rollout"
+	"stowage.dev/stowage/internal/volume/template"
 	"stowage.dev/stowage/internal/volume/template/recreate"
 )
 
@@ -51,7 +54,7 @@ func TestRecreatesTakeTurns(t *testing.T) {
 	} {
 		cluster := &journals{secrets: slices.Repeat([]corev1.Secret{{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(c.since)}}}, c.others)}
 		r := &Reconciler{Journals: recreate.Journals{Cluster: observe.Cluster{Cache: cluster, Live: cluster}}}
-		next := plan.PolicyPlan{Recreate: []*appsv1.StatefulSet{{ObjectMeta: metav1.ObjectMeta{Name: "db"}}}, RecheckAfter: time.Hour}
+		next := plan.Plan{Edits: template.Edits{Recreate: []*appsv1.StatefulSet{{ObjectMeta: metav1.ObjectMeta{Name: "db"}}}}, Steps: rollout.Steps{RecheckAfter: time.Hour}}
 		if err := r.beginRecreates(t.Context(), version("db", "1"), &next); err != nil {
 			t.Fatal(err)
 		}
@@ -124,8 +127,8 @@ func TestARefusalStandsUntilItsSetIsRehearsedAgain(t *testing.T) {
 		cluster := &frozen{sets: map[string]*appsv1.StatefulSet{"db": db.DeepCopy(), "cache": cache.DeepCopy()}}
 		r := &Reconciler{Journals: recreate.Journals{Client: cluster, Cluster: observe.Cluster{Cache: cluster, Live: cluster}}}
 		policy := version("db", "1")
-		pass := func(due sets) plan.Report {
-			next := plan.PolicyPlan{Recreate: due, Templates: *plan.Recreating("db")}
+		pass := func(due sets) report.Report {
+			next := plan.Plan{Edits: template.Edits{Recreate: due, Templates: *template.Recreating("db")}}
 			if err := r.act(t.Context(), policy, &next); !errors.Is(err, cluster.outage) {
 				t.Fatalf("%s: %v", name, err)
 			}

@@ -9,18 +9,20 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/autosize"
 	"stowage.dev/stowage/internal/volume/plan"
 )
 
 // +kubebuilder:rbac:groups=stowage.dev,resources=volumepolicies/status,verbs=update
 
-func (r *Reconciler) saveStatus(ctx context.Context, world plan.PolicyState, next *plan.PolicyPlan) error {
+func (r *Reconciler) saveStatus(ctx context.Context, world plan.State, next *plan.Plan) error {
 	policy := world.Policy.DeepCopy()
 	status := &policy.Status
 	status.ObservedGeneration, status.Claims, status.Replaced = policy.Generation, next.Claims, next.Replaced
 	next.Report.SetConditions(&status.Conditions, policy.Generation, world.Now)
-	set := func(name string, report plan.Report, trueFor string) {
-		report.SetCondition(&status.Conditions, name, report.Reason == trueFor, policy.Generation, world.Now)
+	set := func(name string, said report.Report, trueFor string) {
+		said.SetCondition(&status.Conditions, name, said.Reason == trueFor, policy.Generation, world.Now)
 	}
 	set(v1alpha1.ConditionTemplatesSynced, next.Templates, v1alpha1.ReasonSynced)
 	set(v1alpha1.ConditionUsageKnown, next.Usage, v1alpha1.ReasonNoGap)
@@ -49,8 +51,8 @@ func (r *Reconciler) saveStatus(ctx context.Context, world plan.PolicyState, nex
 }
 
 // announce gives an event for each piece of bad news that the last status did not have.
-func (r *Reconciler) announce(policy *v1alpha1.VolumePolicy, last v1alpha1.VolumePolicyStatus, next plan.PolicyPlan) {
-	told := plan.ReportOf(last.Conditions).Reason == next.Report.Reason
+func (r *Reconciler) announce(policy *v1alpha1.VolumePolicy, last v1alpha1.VolumePolicyStatus, next plan.Plan) {
+	told := report.Of(last.Conditions).Reason == next.Report.Reason
 	for _, warning := range next.Warnings {
 		r.Events.Eventf(policy, warning.Claim, corev1.EventTypeWarning, warning.Reason, "Reconcile", "%s", warning.Note())
 		told = told || warning.Reason == next.Report.Reason
@@ -59,7 +61,7 @@ func (r *Reconciler) announce(policy *v1alpha1.VolumePolicy, last v1alpha1.Volum
 		r.Events.Eventf(policy, nil, corev1.EventTypeWarning, next.Report.Reason, "Reconcile", "%s", next.Report.Note())
 	}
 	r.announceWebhook(policy, last)
-	if _, known := plan.LastGap(last); next.Usage.Reason == v1alpha1.ReasonStatisticsMissing && !known {
+	if _, known := autosize.LastGap(last); next.Usage.Reason == v1alpha1.ReasonStatisticsMissing && !known {
 		r.Events.Eventf(policy, nil, corev1.EventTypeWarning, next.Usage.Reason, "Measure", "%s", next.Usage.Note())
 	}
 }

@@ -16,8 +16,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/claims"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template/recreate"
 )
 
@@ -93,21 +95,23 @@ func (r *Reconciler) ofSetNamed(ctx context.Context, namespace, name string) (po
 }
 
 func (r *Reconciler) ofPod(ctx context.Context, pod client.Object) (policies, error) {
-	set, _, _ := plan.SplitOrdinal(pod.GetName())
-	return r.ofSetNamed(ctx, pod.GetNamespace(), set)
+	return r.ofSetNamed(ctx, pod.GetNamespace(), statefulset.SetOf(pod.GetName()))
 }
 
 func (r *Reconciler) ofChange(ctx context.Context, change client.Object) (policies, error) {
-	set, _, _ := plan.SplitOrdinal(plan.PodOfChange(change.GetName()))
-	return r.ofSetNamed(ctx, change.GetNamespace(), set)
+	member := model.MemberOfChange(change.GetName())
+	if model.IsClaimMember(member) {
+		return r.withClaimSelector(ctx, change)
+	}
+	return r.ofSetNamed(ctx, change.GetNamespace(), statefulset.SetOf(member))
 }
 
 func (r *Reconciler) ofClaim(ctx context.Context, claim client.Object) (policies, error) {
-	if set := plan.KeptIn(claim.(*corev1.PersistentVolumeClaim)); set != "" {
+	if set := model.KeptIn(claim.(*corev1.PersistentVolumeClaim)); set != "" {
 		return r.ofSetNamed(ctx, claim.GetNamespace(), set)
 	}
 	var all policies
-	for _, origin := range plan.Origins(claim.GetName()) {
+	for _, origin := range statefulset.Origins(claim.GetName()) {
 		found, err := r.ofSetNamed(ctx, claim.GetNamespace(), origin.StatefulSet)
 		if err != nil {
 			return all, err
@@ -128,7 +132,7 @@ func (r *Reconciler) withClaimSelector(ctx context.Context, object client.Object
 
 func (r *Reconciler) selecting(ctx context.Context, claim client.Object) (policies, error) {
 	all, err := r.withClaimSelector(ctx, claim)
-	return slices.DeleteFunc(all, func(policy v1alpha1.VolumePolicy) bool { return !plan.Selects(&policy, claim) }), err
+	return slices.DeleteFunc(all, func(policy v1alpha1.VolumePolicy) bool { return !claims.Selects(&policy, claim) }), err
 }
 
 // ofClaimUser relies on trimPod, which leaves a pod no volumes but its claims.

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/webhookcheck"
 )
 
@@ -28,6 +28,6 @@ func (r *Reconciler) noteWebhook(policy *v1alpha1.VolumePolicy, now time.Time) {
 func (r *Reconciler) announceWebhook(policy *v1alpha1.VolumePolicy, last v1alpha1.VolumePolicyStatus) {
 	now := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.ConditionWebhookReachable)
 	if now != nil && now.Reason == v1alpha1.ReasonWebhookUnreachable && !meta.IsStatusConditionFalse(last.Conditions, now.Type) {
-		r.Events.Eventf(policy, nil, corev1.EventTypeWarning, now.Reason, "Check", "%s", plan.Report{Message: now.Message}.Note())
+		r.Events.Eventf(policy, nil, corev1.EventTypeWarning, now.Reason, "Check", "%s", report.Report{Message: now.Message}.Note())
 	}
 }

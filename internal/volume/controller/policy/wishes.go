@@ -17,7 +17,7 @@ import (
 
 // tidySets removes the records that no longer count. They have no effect where they are, so a failure must not hold up
 // the rest. The next look tries again.
-func (r *Reconciler) tidySets(ctx context.Context, next *plan.PolicyPlan) {
+func (r *Reconciler) tidySets(ctx context.Context, next *plan.Plan) {
 	note := func(set *appsv1.StatefulSet, err error) {
 		if err != nil && !apierrors.IsConflict(err) {
 			ctrl.LoggerFrom(ctx).Info("Cannot remove a lapsed annotation", "statefulSet", set.Name, "error", err.Error())

@@ -9,7 +9,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 const (
@@ -82,17 +85,17 @@ func (w *statusWrites) forget(policy client.ObjectKey) {
 }
 
 // stopsPods reports whether a restart or a move is under way. There are few at a time, and each step is news.
-func stopsPods(world plan.PolicyState) bool {
-	return slices.ContainsFunc(world.Sets, func(set plan.Set) bool {
+func stopsPods(world plan.State) bool {
+	return slices.ContainsFunc(world.Sets, func(set statefulset.Set) bool {
 		return slices.ContainsFunc(set.Changes, func(change v1alpha1.VolumeChange) bool {
-			return change.Spec.Expansion == v1alpha1.ExpansionOffline && plan.Busy(&change)
+			return change.Spec.Expansion == v1alpha1.ExpansionOffline && model.Busy(&change)
 		})
 	})
 }
 
 // onlyProgress reports whether two statuses differ just in how far the same work has come.
 func onlyProgress(before, after v1alpha1.VolumePolicyStatus) bool {
-	return plan.ReportOf(after.Conditions).Reason == v1alpha1.ReasonProgressing && equality.Semantic.DeepEqual(withoutProgress(before), withoutProgress(after))
+	return report.Of(after.Conditions).Reason == v1alpha1.ReasonProgressing && equality.Semantic.DeepEqual(withoutProgress(before), withoutProgress(after))
 }
 
 func withoutProgress(status v1alpha1.VolumePolicyStatus) *v1alpha1.VolumePolicyStatus {

@@ -12,6 +12,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 var now = time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
@@ -56,7 +57,7 @@ func TestOnlyProgressMayWait(t *testing.T) {
 func TestOnlyAnUnfinishedRestartStopsPods(t *testing.T) {
 	stops := func(way v1alpha1.Expansion, step v1alpha1.Step) bool {
 		change := v1alpha1.VolumeChange{Spec: v1alpha1.VolumeChangeSpec{Expansion: way}, Status: v1alpha1.VolumeChangeStatus{Step: step}}
-		return stopsPods(plan.PolicyState{Sets: []plan.Set{{}, {Changes: []v1alpha1.VolumeChange{change}}}})
+		return stopsPods(plan.State{Sets: []statefulset.Set{{}, {Changes: []v1alpha1.VolumeChange{change}}}})
 	}
 	if !stops(v1alpha1.ExpansionOffline, v1alpha1.StepGrowing) {
 		t.Error("The progress of a restart would wait.")

@@ -14,8 +14,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/template"
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
@@ -25,7 +27,7 @@ const helmRelease = "meta.helm.sh/release-name"
 
 // Begin journals a recreate if a rehearsal shows that it can be finished. Otherwise it says why not. The set must be
 // whole, and not the cache's.
-func (js Journals) Begin(ctx context.Context, policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) (*plan.Report, error) {
+func (js Journals) Begin(ctx context.Context, policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) (*report.Report, error) {
 	if stall, err := js.leftBehind(ctx, policy, set); stall != nil || err != nil {
 		return stall, err
 	}
@@ -37,11 +39,11 @@ func (js Journals) Begin(ctx context.Context, policy *v1alpha1.VolumePolicy, set
 }
 
 // BeginFinal is Begin for a set that has lost its policy, or is about to lose Stowage. It must gain and lose no template.
-func (js Journals) BeginFinal(ctx context.Context, set *appsv1.StatefulSet) (*plan.Report, error) {
+func (js Journals) BeginFinal(ctx context.Context, set *appsv1.StatefulSet) (*report.Report, error) {
 	return js.begin(ctx, &v1alpha1.VolumePolicy{}, &Journal{Set: set, Final: true})
 }
 
-func (js Journals) begin(ctx context.Context, policy *v1alpha1.VolumePolicy, journal *Journal) (*plan.Report, error) {
+func (js Journals) begin(ctx context.Context, policy *v1alpha1.VolumePolicy, journal *Journal) (*report.Report, error) {
 	set := journal.Set
 	service, err := observe.Find[corev1.Service](ctx, js.Cluster.Live, set.Namespace, set.Spec.ServiceName)
 	if err != nil {
@@ -56,29 +58,29 @@ func (js Journals) begin(ctx context.Context, policy *v1alpha1.VolumePolicy, jou
 		err = js.createIfDue(ctx, journal)
 	}
 	if observe.Refused(err) {
-		why = plan.Quote(err)
+		why = report.Quote(err)
 	} else if why == "" {
 		return nil, err
 	}
-	return &plan.Report{Reason: v1alpha1.ReasonRecreateRefused, Message: fmt.Sprintf(
+	return &report.Report{Reason: v1alpha1.ReasonRecreateRefused, Message: fmt.Sprintf(
 		"StatefulSet %s keeps its old claim templates, because it cannot be replaced safely: %s. "+
 			"Create the StorageClass or change the admission rule that this names, or %s.",
 		set.Name, why, journal.wayOut())}, nil
 }
 
 // leftBehind repeats the webhook's check, which an edit may have passed under another policy or release.
-func (js Journals) leftBehind(ctx context.Context, policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) (*plan.Report, error) {
+func (js Journals) leftBehind(ctx context.Context, policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) (*report.Report, error) {
 	if !reshapes(set) {
 		return nil, nil
 	}
 	sets, err := observe.WithPods(ctx, js.Cluster.Live, set)
 	if err == nil {
-		err = js.Cluster.AddLiveClaims(ctx, &sets[0], plan.EditVolumes(policy, set))
+		err = js.Cluster.AddLiveClaims(ctx, &sets[0], template.EditVolumes(policy, set))
 	}
 	if err != nil {
 		return nil, err
 	}
-	return plan.LeftBehind(set, plan.CheckStart(policy, sets[0])), nil
+	return template.LeftBehind(set, template.CheckStart(policy, sets[0])), nil
 }
 
 // createIfDue spares a journal that rests on a stale cache. It would be forgotten at once, and that would bring on the
@@ -100,7 +102,7 @@ func reshapes(set *appsv1.StatefulSet) bool {
 func reclassed(set *appsv1.StatefulSet) (found []corev1.PersistentVolumeClaim) {
 	wished, _, _ := pending.Templates(set) // The rehearsal reports an error.
 	for i := range wished {
-		if !ptr.Equal(plan.ClassOf(&wished[i]), plan.ClassOf(&set.Spec.VolumeClaimTemplates[i])) {
+		if !ptr.Equal(model.ClassOf(&wished[i]), model.ClassOf(&set.Spec.VolumeClaimTemplates[i])) {
 			found = append(found, wished[i])
 		}
 	}
@@ -118,7 +120,7 @@ func (js Journals) missingClass(ctx context.Context, policy *v1alpha1.VolumePoli
 		untried = reclassed(journal.Set) // A policy would have waited until the claims had that class.
 	}
 	for _, template := range untried {
-		class := ptr.Deref(cmp.Or(plan.Override(policy, template.Name).StorageClassName, plan.ClassOf(&template)), "")
+		class := ptr.Deref(cmp.Or(model.Override(policy, template.Name).StorageClassName, model.ClassOf(&template)), "")
 		if class != "" && !classes.Has(class) {
 			return fmt.Sprintf("the new template %s needs StorageClass %.253q, which does not exist", template.Name, class), nil
 		}
@@ -150,7 +152,7 @@ func (js Journals) rehearse(ctx context.Context, set *appsv1.StatefulSet) (strin
 
 	future, err := successor(set)
 	if err != nil {
-		return plan.Quote(err), nil
+		return report.Quote(err), nil
 	}
 	// Under its own name a dry run says only that it exists. A generated name would make each refusal read differently,
 	// and so rewrite the policy's status without end.

@@ -10,7 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 // callOffMemory is how long a recreate that was called off counts towards a repeat.
@@ -43,7 +44,7 @@ func (w world) objection() string {
 		return "VolumePolicy " + record.Name + " has been deleted"
 	case w.policy.Generation != record.Generation:
 		return "VolumePolicy " + record.Name + " was edited"
-	case !plan.Targets(w.policy, w.live):
+	case !statefulset.Targets(w.policy, w.live):
 		return "VolumePolicy " + record.Name + " no longer targets it"
 	case w.losesData:
 		return "a pod would not find its data on the new claim templates"
@@ -51,7 +52,7 @@ func (w world) objection() string {
 	if old := w.journal.Set; !untouched(w.live, old) {
 		return editor(w.live, old) + " edited its " + editedPart(w.live, old)
 	}
-	if until := plan.Unsettled(plan.Set{StatefulSet: w.live, Pods: w.pods, Claims: w.claims}); until != "" {
+	if until := statefulset.Unsettled(statefulset.Set{StatefulSet: w.live, Pods: w.pods, Claims: w.claims}); until != "" {
 		return "it has to wait until " + until
 	}
 	return ""
@@ -103,7 +104,7 @@ func (c *CallOffs) note(set, journal types.UID, cause string, now time.Time) boo
 }
 
 // Repeated describes a set whose recreate has been called off more than once of late, or is nil.
-func (c *CallOffs) Repeated(set *appsv1.StatefulSet, now time.Time) *plan.Report {
+func (c *CallOffs) Repeated(set *appsv1.StatefulSet, now time.Time) *report.Report {
 	if c == nil {
 		return nil
 	}
@@ -113,7 +114,7 @@ func (c *CallOffs) Repeated(set *appsv1.StatefulSet, now time.Time) *plan.Report
 	if !last.repeated || now.Sub(last.time) > callOffMemory {
 		return nil
 	}
-	return &plan.Report{Reason: v1alpha1.ReasonRecreateCalledOff, Message: fmt.Sprintf(
+	return &report.Report{Reason: v1alpha1.ReasonRecreateCalledOff, Message: fmt.Sprintf(
 		"The recreate of StatefulSet %s is called off again and again, last because %s. Stowage keeps trying. "+
 			"Suspend what edits the set or restarts its pods for a few minutes, or %s.", set.Name, last.cause, (&Journal{Set: set}).wayOut())}
 }

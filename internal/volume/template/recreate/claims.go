@@ -14,7 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 // The garbage collector orphans only the dependents that it knows of, and deletes the others if they have no owner left.
@@ -44,16 +45,16 @@ func pinned(claim *corev1.PersistentVolumeClaim) bool {
 }
 
 func fromTemplateOf(set *appsv1.StatefulSet, claim *corev1.PersistentVolumeClaim) bool {
-	stem, _, _ := plan.SplitOrdinal(claim.Name)
+	stem, _, _ := model.SplitNumber(claim.Name)
 	return slices.ContainsFunc(set.Spec.VolumeClaimTemplates, func(template corev1.PersistentVolumeClaim) bool {
-		return plan.ClaimName(template.Name, set.Name) == stem
+		return statefulset.ClaimName(template.Name, set.Name) == stem
 	})
 }
 
 // needsPin counts a pod's claim as owned, since the StatefulSet controller may be about to see to that.
 func (w world) needsPin(claim *corev1.PersistentVolumeClaim) bool {
 	old := w.journal.Set
-	_, ordinal, _ := plan.SplitOrdinal(claim.Name)
+	_, ordinal, _ := model.SplitNumber(claim.Name)
 	return fromTemplateOf(old, claim) && (ownedBy(claim, old.UID) || (deletesClaims(old) && w.pods[ordinal] != nil)) &&
 		!slices.ContainsFunc(claim.OwnerReferences, isNamespace)
 }
@@ -65,7 +66,7 @@ func (w world) protect(claim *corev1.PersistentVolumeClaim, namespace types.UID)
 		claim.OwnerReferences = append(claim.OwnerReferences, metav1.OwnerReference{APIVersion: "v1", Kind: "Namespace", Name: claim.Namespace, UID: namespace})
 		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, v1alpha1.RecreatingAnnotation, string(w.journal.Set.UID))
 	}
-	return plan.PreventPruning(claim) || pins
+	return model.PreventPruning(claim) || pins
 }
 
 func (w world) unprotected() []*corev1.PersistentVolumeClaim {

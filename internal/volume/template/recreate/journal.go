@@ -18,8 +18,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/template"
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
@@ -71,10 +72,10 @@ type policyRecord struct {
 }
 
 // Report describes the recreate for a policy's status.
-func (j *Journal) Report() *plan.Report {
+func (j *Journal) Report() *report.Report {
 	switch {
 	case j.Step == stepAbandoned:
-		return plan.Stall(v1alpha1.ReasonRecreateFailed,
+		return report.Stall(v1alpha1.ReasonRecreateFailed,
 			"StatefulSet %s seems to have been uninstalled while it was being replaced, so it was not made again. Its claims are kept, "+
 				"and its pods run with no owner. Apply its manifest to adopt them, or delete them.", j.Set.Name)
 	case j.Step == stepInDoubt:
@@ -82,23 +83,23 @@ func (j *Journal) Report() *plan.Report {
 		if j.Final {
 			dismiss = "that Secret"
 		}
-		return plan.Stall(v1alpha1.ReasonRecreateFailed,
+		return report.Stall(v1alpha1.ReasonRecreateFailed,
 			"StatefulSet %s and its pods went while it was being replaced, perhaps by a user's delete, so it was not made again. "+
 				"Its claims are kept. Apply its manifest, of which Secret %s in Stowage's namespace has a copy, or delete %s.",
 			j.Set.Name, secretName(j.Set.UID), dismiss)
 	case j.Refusal != "" && j.Step == stepDeleted:
-		return plan.Stall(v1alpha1.ReasonRecreateFailed,
-			"StatefulSet %s cannot be made again: %s. Its pods and claims are intact. Apply its manifest, or change the rule: "+plan.FindRule+".", j.Set.Name, j.Refusal)
+		return report.Stall(v1alpha1.ReasonRecreateFailed,
+			"StatefulSet %s cannot be made again: %s. Its pods and claims are intact. Apply its manifest, or change the rule: "+report.FindRule+".", j.Set.Name, j.Refusal)
 	case j.Refusal != "":
-		return plan.Stall(v1alpha1.ReasonRecreateFailed,
-			"StatefulSet %s cannot be replaced: %s. Either %s, or change the rule: "+plan.FindRule+".", j.Set.Name, j.Refusal, j.wayOut())
+		return report.Stall(v1alpha1.ReasonRecreateFailed,
+			"StatefulSet %s cannot be replaced: %s. Either %s, or change the rule: "+report.FindRule+".", j.Set.Name, j.Refusal, j.wayOut())
 	case j.Stuck && j.Step == stepDeleted:
-		return plan.Stall(v1alpha1.ReasonRecreateFailed,
+		return report.Stall(v1alpha1.ReasonRecreateFailed,
 			"StatefulSet %s is being replaced, but the garbage collector has not released its pods. Check the controller manager, "+
 				"and that its user is in the chart's controllerUsers.garbageCollector; removing the set's annotation %s lifts that check.",
 			j.Set.Name, v1alpha1.RecreatingAnnotation)
 	}
-	return plan.Recreating(j.Set.Name)
+	return template.Recreating(j.Set.Name)
 }
 
 // wayOut says how to do without the recreate.

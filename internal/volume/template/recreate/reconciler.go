@@ -16,8 +16,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/template"
 )
 
 const (
@@ -73,14 +74,14 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	}
 	next := decide(seen)
 	if cause := seen.calledOff(next); cause != "" && r.CallOffs.note(journal.Set.UID, secret.UID, cause, seen.now) {
-		r.warn(cmp.Or(seen.live, journal.Set), &plan.Report{
+		r.warn(cmp.Or(seen.live, journal.Set), &report.Report{
 			Reason: v1alpha1.ReasonRecreateCalledOff, Message: "The recreate that would store its new claim templates is called off, because " + cause + ".",
 		})
 	}
 	err = r.act(ctx, secret, seen, next)
 	switch {
 	case observe.Refused(err):
-		return ctrl.Result{RequeueAfter: recheck}, r.noteRefusal(ctx, secret, journal, plan.Quote(err))
+		return ctrl.Result{RequeueAfter: recheck}, r.noteRefusal(ctx, secret, journal, report.Quote(err))
 	case err != nil:
 		return ctrl.Result{}, err
 	case next == wait:
@@ -123,8 +124,8 @@ func (js Journals) observe(ctx context.Context, journal *Journal) (world, error)
 		return seen, nil
 	}
 	policy = cmp.Or(seen.policy, &v1alpha1.VolumePolicy{})
-	err = js.Cluster.AddLiveClaims(ctx, &sets[0], plan.EditVolumes(policy, old))
-	seen.losesData = reshapes(old) && plan.CheckStart(policy, sets[0]) != nil
+	err = js.Cluster.AddLiveClaims(ctx, &sets[0], template.EditVolumes(policy, old))
+	seen.losesData = reshapes(old) && template.CheckStart(policy, sets[0]) != nil
 	return seen, err
 }
 
@@ -221,7 +222,7 @@ func (r *Reconciler) save(ctx context.Context, secret *corev1.Secret, journal *J
 	return r.Client.Update(ctx, secret)
 }
 
-func (r *Reconciler) warn(set *appsv1.StatefulSet, report *plan.Report) {
+func (r *Reconciler) warn(set *appsv1.StatefulSet, report *report.Report) {
 	r.Events.Eventf(set, nil, corev1.EventTypeWarning, report.Reason, "Recreate", "%s", report.Note())
 }
 

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/template"
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
@@ -71,7 +71,7 @@ func editedPart(set, old *appsv1.StatefulSet) string {
 		mark(expected, old)
 	}
 	switch {
-	case !plan.HasStaleTemplates(set):
+	case !template.HasStaleTemplates(set):
 		return "claim templates"
 	case !equality.Semantic.DeepEqual(set.Spec.PersistentVolumeClaimRetentionPolicy, expected.Spec.PersistentVolumeClaimRetentionPolicy):
 		return "persistentVolumeClaimRetentionPolicy"

@@ -13,8 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"stowage.dev/stowage/internal/kit/untrusted"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 // createClaim gives a claim that a StatefulSet makes from a stale or overridden template what is declared for it.
@@ -23,7 +24,7 @@ func (w webhooks) createClaim(ctx context.Context, request admission.Request) ad
 	if err := untrusted.Unmarshal[untrusted.Claim](request.Object.Raw, &claim); err != nil {
 		return failOpen(ctx, err)
 	}
-	for _, origin := range plan.Origins(claim.Name) {
+	for _, origin := range statefulset.Origins(claim.Name) {
 		volume, err := w.declared(ctx, request.Namespace, origin)
 		if err != nil {
 			return failOpen(ctx, err)
@@ -40,7 +41,7 @@ func (w webhooks) createClaim(ctx context.Context, request admission.Request) ad
 }
 
 // declared returns nil unless the set has such a template, and exactly one policy targets it.
-func (w webhooks) declared(ctx context.Context, namespace string, origin plan.Origin) (*plan.Volume, error) {
+func (w webhooks) declared(ctx context.Context, namespace string, origin statefulset.Origin) (*model.Volume, error) {
 	// Not the cache: one update may raise both the size and the replicas, and the claim follows it within milliseconds.
 	set, err := observe.Find[appsv1.StatefulSet](ctx, w.cluster.Live, namespace, origin.StatefulSet)
 	if set == nil {
@@ -50,8 +51,8 @@ func (w webhooks) declared(ctx context.Context, namespace string, origin plan.Or
 	if len(policies) != 1 {
 		return nil, err
 	}
-	volumes, err := plan.Declared(&policies[0], set)
-	i := slices.IndexFunc(volumes, func(volume plan.Volume) bool { return volume.Name == origin.Volume })
+	volumes, err := statefulset.Declared(&policies[0], set)
+	i := slices.IndexFunc(volumes, func(volume model.Volume) bool { return volume.Name == origin.Volume })
 	if i < 0 {
 		return nil, err
 	}
@@ -78,14 +79,14 @@ func (w webhooks) hasUsableAttributes(ctx context.Context, claim *corev1.Persist
 		return true
 	}
 	attributes, attributesErr := observe.Find[storagev1.VolumeAttributesClass](ctx, w.cluster.Live, "", *name)
-	class, classErr := observe.Find[storagev1.StorageClass](ctx, w.cluster.Cache, "", ptr.Deref(plan.ClassOf(claim), ""))
+	class, classErr := observe.Find[storagev1.StorageClass](ctx, w.cluster.Cache, "", ptr.Deref(model.ClassOf(claim), ""))
 	if err := errors.Join(attributesErr, classErr); err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Leaving a new claim's attributes class to its policy")
 	}
 	return attributes != nil && (class == nil || class.Provisioner == attributes.DriverName)
 }
 
-func conform(claim *corev1.PersistentVolumeClaim, volume plan.Volume) *corev1.PersistentVolumeClaim {
+func conform(claim *corev1.PersistentVolumeClaim, volume model.Volume) *corev1.PersistentVolumeClaim {
 	claim = claim.DeepCopy()
 	if claim.Spec.Resources.Requests != nil {
 		claim.Spec.Resources.Requests[corev1.ResourceStorage] = volume.Size

@@ -10,7 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
+	"stowage.dev/stowage/internal/volume/template"
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
@@ -20,23 +22,23 @@ func (w webhooks) followDefaultClass(ctx context.Context, policy *v1alpha1.Volum
 	if len(edits) == 0 {
 		return nil, nil
 	}
-	set := plan.Set{StatefulSet: stored, Claims: map[string]*corev1.PersistentVolumeClaim{}}
+	set := statefulset.Set{StatefulSet: stored, Claims: map[string]*corev1.PersistentVolumeClaim{}}
 	classes, err := w.cluster.Classes(ctx)
-	if err := errors.Join(err, w.cluster.AddClaimsOf(ctx, &set, plan.VolumeNames(policy, stored))); err != nil {
+	if err := errors.Join(err, w.cluster.AddClaimsOf(ctx, &set, statefulset.VolumeNames(policy, stored))); err != nil {
 		return nil, err
 	}
-	former := plan.FormerClassesAfter(set, classes, edits)
+	former := template.FormerClassesAfter(set, classes, edits)
 	former.WriteTo(recorded)
 
 	var said []string
 	for _, edit := range edits {
 		name := edit.After.Name
-		if plan.ClassOf(&edit.Before) == nil || plan.ClassOf(&edit.After) != nil {
+		if model.ClassOf(&edit.Before) == nil || model.ClassOf(&edit.After) != nil {
 			continue
 		}
 		elsewhere := slices.DeleteFunc(set.ClassesOf(name), func(class string) bool { return class == classes.Default() })
 		switch {
-		case plan.Override(policy, name).StorageClassName != nil:
+		case model.Override(policy, name).StorageClassName != nil:
 			said = append(said, fmt.Sprintf("the claims of %q follow the class in VolumePolicy %s, not the template's", name, policy.Name))
 		case len(elsewhere) == 0:
 		case former[name] != "":

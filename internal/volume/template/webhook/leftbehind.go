@@ -10,11 +10,12 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/kit/untrusted"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
+	"stowage.dev/stowage/internal/volume/template"
 )
 
 // check says why a policy does not let a set be as it is.
-type check func(*v1alpha1.VolumePolicy, plan.Set) error
+type check func(*v1alpha1.VolumePolicy, statefulset.Set) error
 
 // createSet refuses a set that its owner makes again on claims which a fill has left behind.
 func (w webhooks) createSet(ctx context.Context, request admission.Request) admission.Response {
@@ -28,7 +29,7 @@ func (w webhooks) createSet(ctx context.Context, request admission.Request) admi
 		return failOpen(ctx, err)
 	}
 	if len(policies) > 0 {
-		if refusal := w.permit(ctx, &policies[0], &set, plan.CheckStart); refusal != nil {
+		if refusal := w.permit(ctx, &policies[0], &set, template.CheckStart); refusal != nil {
 			return deny(&set, refusal)
 		}
 	}
@@ -39,11 +40,11 @@ func (w webhooks) createSet(ctx context.Context, request admission.Request) admi
 func (w webhooks) permit(ctx context.Context, policy *v1alpha1.VolumePolicy, statefulSet *appsv1.StatefulSet, permits check) error {
 	sets, err := w.cluster.WithPods(ctx, statefulSet)
 	if err == nil {
-		err = w.cluster.AddClaimsOf(ctx, &sets[0], plan.EditVolumes(policy, statefulSet))
+		err = w.cluster.AddClaimsOf(ctx, &sets[0], template.EditVolumes(policy, statefulSet))
 	}
 	if err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Judging a set without its claims")
-		return permits(policy, plan.Set{StatefulSet: statefulSet})
+		return permits(policy, statefulset.Set{StatefulSet: statefulSet})
 	}
 	set := sets[0]
 	refusal := permits(policy, set)
@@ -52,7 +53,7 @@ func (w webhooks) permit(ctx context.Context, policy *v1alpha1.VolumePolicy, sta
 	}
 	live, _ := observe.Find[v1alpha1.VolumePolicy](ctx, w.cluster.Live, policy.Namespace, policy.Name)
 	clear(set.Claims)
-	if live == nil || w.cluster.AddLiveClaims(ctx, &set, plan.EditVolumes(live, statefulSet)) != nil {
+	if live == nil || w.cluster.AddLiveClaims(ctx, &set, template.EditVolumes(live, statefulSet)) != nil {
 		return refusal
 	}
 	return permits(live, set)

@@ -8,7 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
@@ -45,8 +45,8 @@ func (r reshape) String() string {
 // checkMayReshape refuses at once what the policy would never carry out, since the pod template would wait with it.
 func checkMayReshape(policy *v1alpha1.VolumePolicy, shape reshape) error {
 	var remedies []string
-	if volumes := slices.Concat(shape.added, shape.removed); !plan.Allows(policy, v1alpha1.AllowRestart, volumes...) {
-		remedies = append(remedies, plan.AllowRemedy(policy, v1alpha1.AllowRestart, volumes...))
+	if volumes := slices.Concat(shape.added, shape.removed); !model.Allows(policy, v1alpha1.AllowRestart, volumes...) {
+		remedies = append(remedies, model.AllowRemedy(policy, v1alpha1.AllowRestart, volumes...))
 	}
 	if policy.Spec.TemplateSync == v1alpha1.TemplateSyncKeep {
 		remedies = append(remedies, "spec.templateSync to Auto")

@@ -20,7 +20,8 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/kit/untrusted"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
+	"stowage.dev/stowage/internal/volume/template"
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
@@ -56,7 +57,7 @@ func (w webhooks) updateSet(ctx context.Context, request admission.Request) admi
 	recorded := updated.DeepCopy()
 	edits, err := pending.RecordBy(author(request), &stored, recorded)
 	before, after := reshapeOf(&stored), reshapeOf(recorded)
-	asksMore := err != nil || plan.AsksMore(&stored, recorded, edits)
+	asksMore := err != nil || template.AsksMore(&stored, recorded, edits)
 	if len(policies) == 0 {
 		return untargeted(ctx, &stored, &updated, recorded, asksMore)
 	}
@@ -65,8 +66,8 @@ func (w webhooks) updateSet(ctx context.Context, request admission.Request) admi
 		err = w.checkInstalled(ctx)
 	}
 	if err == nil && after.pending() && !after.equal(before) {
-		err = w.permit(ctx, policy, recorded, func(policy *v1alpha1.VolumePolicy, set plan.Set) error {
-			return cmp.Or(checkMayReshape(policy, after), plan.CheckEdit(policy, set))
+		err = w.permit(ctx, policy, recorded, func(policy *v1alpha1.VolumePolicy, set statefulset.Set) error {
+			return cmp.Or(checkMayReshape(policy, after), template.CheckEdit(policy, set))
 		})
 	}
 	if err != nil {

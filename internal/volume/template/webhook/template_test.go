@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/template/pending"
 	"stowage.dev/stowage/test/kube"
 )
@@ -102,7 +102,7 @@ func TestConform(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			before := c.claim.DeepCopy()
-			got := conform(&c.claim, plan.Volume{Name: "data", Size: resource.MustParse("2Gi"), Class: c.class})
+			got := conform(&c.claim, model.Volume{Name: "data", Size: resource.MustParse("2Gi"), Class: c.class})
 			if !equality.Semantic.DeepEqual(*got, c.want) {
 				t.Errorf("got %v, want %v", got, &c.want)
 			}

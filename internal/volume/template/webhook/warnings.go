@@ -8,7 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
@@ -57,7 +57,7 @@ func sizeWarning(policy *v1alpha1.VolumePolicy, edit pending.Edit) string {
 	switch {
 	case after.Cmp(*before) == 0:
 		return ""
-	case plan.Override(policy, name).Size != nil:
+	case model.Override(policy, name).Size != nil:
 		return fmt.Sprintf("the claims of %q follow the size in VolumePolicy %s, not the template's", name, policy.Name)
 	case after.Cmp(*before) < 0:
 		return fmt.Sprintf("claims of %q that are already larger than %s keep their size; "+
@@ -68,19 +68,19 @@ func sizeWarning(policy *v1alpha1.VolumePolicy, edit pending.Edit) string {
 }
 
 func classWarning(policy *v1alpha1.VolumePolicy, edit pending.Edit) string {
-	name, class := edit.After.Name, plan.ClassOf(&edit.After)
-	if class == nil || plan.Override(policy, name).StorageClassName != nil || ptr.Equal(class, plan.ClassOf(&edit.Before)) {
+	name, class := edit.After.Name, model.ClassOf(&edit.After)
+	if class == nil || model.Override(policy, name).StorageClassName != nil || ptr.Equal(class, model.ClassOf(&edit.Before)) {
 		return ""
 	}
 	return moveWarning(policy, name, *class)
 }
 
 func moveWarning(policy *v1alpha1.VolumePolicy, name, class string) string {
-	if plan.Allows(policy, v1alpha1.AllowMove, name) {
+	if model.Allows(policy, v1alpha1.AllowMove, name) {
 		return fmt.Sprintf("the claims of %q move to class %q, with a restart of each pod, %s", name, class, inBackground(policy))
 	}
 	return fmt.Sprintf("new claims of %q get class %q; one of another class stalls VolumePolicy %s until you set %s",
-		name, class, policy.Name, plan.AllowRemedy(policy, v1alpha1.AllowMove, name))
+		name, class, policy.Name, model.AllowRemedy(policy, v1alpha1.AllowMove, name))
 }
 
 func attributesWarning(policy *v1alpha1.VolumePolicy, edit pending.Edit) string {
@@ -88,7 +88,7 @@ func attributesWarning(policy *v1alpha1.VolumePolicy, edit pending.Edit) string 
 	switch {
 	case class == ptr.Deref(edit.Before.Spec.VolumeAttributesClassName, ""):
 		return ""
-	case plan.Override(policy, name).VolumeAttributesClassName != nil:
+	case model.Override(policy, name).VolumeAttributesClassName != nil:
 		return fmt.Sprintf("the claims of %q follow the attributes class in VolumePolicy %s, not the template's", name, policy.Name)
 	case class == "":
 		return fmt.Sprintf("existing claims of %q keep their attributes class", name)

@@ -1,0 +1,62 @@
+package autosize
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/need"
+	"stowage.dev/stowage/internal/volume/rollout"
+)
+
+// hasTheWay reports whether a pod's change is about to give a claim its room, or must not be disturbed.
+func (r *Sizer) hasTheWay(pod *rollout.MemberWork, n need.Need) bool {
+	change := pod.Change
+	if change == nil || change.Status.Step == v1alpha1.StepResuming {
+		return false
+	}
+	if change.Status.Hold != nil && !change.Status.Step.Finished() {
+		return true
+	}
+	if change.Spec.Operation == v1alpha1.OperationMove && !need.ExpandsOnline(r.Classes, n) && !r.needsOwnRestart(pod, n) {
+		// Another size would throw the copy away, and the claim would then wait for the same restart.
+		begun := change.Status.Step != "" && change.Status.Step != v1alpha1.StepPending
+		if begun || (pod.Advances() && pod.Moves(n)) {
+			return true
+		}
+	}
+	return pod.Advances() && slices.ContainsFunc(change.Spec.Claims, func(pin v1alpha1.ClaimChange) bool {
+		return pin.UID == n.Claim.UID && model.GrowthOf(n.Claim, pin.Size, nil).Stage != model.Grown
+	})
+}
+
+// overtake asks a claim for its target with no VolumeChange, as a pod has only one at a time. It never lowers a request.
+func (r *Sizer) overtake(n need.Need) {
+	g := n.TowardsTarget(nil)
+	if r.mayOvertake(n) && g.Stage == model.Unasked && g.Failure == "" && n.Claim.Spec.Resources.Requests.Storage().Cmp(g.Size) < 0 {
+		r.growths.Request = append(r.growths.Request, model.SizeRequest{Claim: n.Claim, Size: g.Size})
+	}
+}
+
+func (r *Sizer) nudgeOvertaker(n need.Need, pod *corev1.Pod) {
+	if n.Growth = n.TowardsTarget(pod); r.mayOvertake(n) && n.Stage == model.AwaitingNode && model.OnNode(pod) {
+		if token, due := need.NudgeToken(pod, []need.Need{n}); due {
+			r.growths.Nudge = append(r.growths.Nudge, PodNudge{Pod: pod, Token: token})
+		}
+	}
+}
+
+func (r *Sizer) mayOvertake(n need.Need) bool {
+	retargeted := slices.ContainsFunc(r.growths.Retarget, func(retarget Retarget) bool { return retarget.Claim == n.Claim })
+	return n.Watched() && !retargeted && need.ExpandsOnline(r.Classes, n)
+}
+
+// needsOwnRestart reports whether a claim grows by a restart, and the one that its pod is due has stalled for a cause
+// that a restart for this claim alone may not have.
+func (r *Sizer) needsOwnRestart(pod *rollout.MemberWork, n need.Need) bool {
+	stall := cmp.Or(pod.ChangeReport(), pod.Waiting)
+	return stall != nil && stall.Stalled && stall.Reason != v1alpha1.ReasonDisruptionBlocked && r.Classes.Expands(n.Claim) && !need.ExpandsOnline(r.Classes, n)
+}

@@ -1,0 +1,98 @@
+package need
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
+)
+
+// mustMove reports whether only another volume can give a claim what is declared.
+func (a *Assessment) mustMove(n Need) bool {
+	name := ptr.Deref(model.ClassOf(n.Claim), "")
+	class := a.classes.Find(name)
+	fixed := name == "" || (class != nil && !ptr.Deref(class.AllowVolumeExpansion, false))
+	return ptr.Deref(n.Volume.Class, name) != name || a.shrinks(n) || (n.Stage == model.Unasked && fixed && a.Allows(v1alpha1.AllowMove, n.Volume.Name))
+}
+
+// shrinks compares with the request too, since provisioners round a volume up.
+func (a *Assessment) shrinks(n Need) bool {
+	return a.exact(n.Volume) && n.Claim.Spec.Resources.Requests.Storage().Cmp(n.Volume.Size) > 0 &&
+		n.Claim.Status.Capacity.Storage().Cmp(n.Volume.Size) > 0
+}
+
+func (a *Assessment) exact(volume model.Volume) bool {
+	return a.Allows(v1alpha1.AllowShrink, volume.Name) && model.Override(a.Policy, volume.Name).Size != nil && volume.AutoGrow == nil
+}
+
+func (a *Assessment) chooseMove(n *Need) {
+	own := ptr.Deref(model.ClassOf(n.Claim), "")
+	move := v1alpha1.ClaimMove{
+		Volume: n.Volume.Name, Name: n.Claim.Name, UID: n.Claim.UID, Size: n.Volume.Size, StorageClassName: ptr.Deref(n.Volume.Class, own),
+		VolumeAttributesClassName: n.AttributesAfterMove(),
+	}
+	if !a.exact(n.Volume) {
+		move.Size = model.Larger(move.Size, *n.Claim.Status.Capacity.Storage())
+	}
+	switch {
+	case !a.Allows(v1alpha1.AllowMove, n.Volume.Name):
+		n.Report = report.Stall(v1alpha1.ReasonMoveNotAllowed,
+			"Claim %s has class %q, but %q is declared. That takes a copy of its data and a restart. "+
+				"%s, or declare the claim's class again.", n.Claim.Name, own, move.StorageClassName, Sentence(a.Remedy(v1alpha1.AllowMove, n.Volume.Name)))
+	case n.Claim.Annotations[v1alpha1.RolledBackAnnotation] == model.Declaration(n.Declared, n.Volume.Class):
+		n.Report = report.Stall(v1alpha1.ReasonRolledBack,
+			"Claim %s was rolled back, so it does not move to what is declared again. Declare what it has now, "+
+				"or remove its annotation %s to repeat the move.", n.Claim.Name, v1alpha1.RolledBackAnnotation)
+	case model.IsBlock(n.Claim):
+		n.Report = blockVolume(n.Claim)
+	case move.StorageClassName != "" && !a.classes.Has(move.StorageClassName):
+		n.Report = report.Stall(v1alpha1.ReasonClassNotFound,
+			"Claim %s is to move to StorageClass %s, which does not exist. Create the class, or declare another.", n.Claim.Name, move.StorageClassName)
+	default:
+		n.moveTo(move)
+	}
+}
+
+// AttributesAfterMove drops a claim's own attributes class on the way to another storage class, as it belongs to one driver.
+func (n Need) AttributesAfterMove() string {
+	if own := ptr.Deref(model.ClassOf(n.Claim), ""); n.Volume.AttributesClass == nil && ptr.Deref(n.Volume.Class, own) == own {
+		return ptr.Deref(n.Claim.Status.CurrentVolumeAttributesClassName, "")
+	}
+	return ptr.Deref(n.Volume.AttributesClass, "")
+}
+
+func (n *Need) moveTo(move v1alpha1.ClaimMove) {
+	if n.Idle {
+		n.Report = report.Progressing("Claim %s gets its other volume once a pod uses it.", n.Claim.Name)
+		return
+	}
+	n.Way, n.Move = v1alpha1.ExpansionOffline, &move
+}
+
+func blockVolume(claim *corev1.PersistentVolumeClaim) *report.Report {
+	return report.Stall(v1alpha1.ReasonBlockVolume,
+		"Claim %s is a block device, and Stowage copies only files. It can grow in place; declare its class again, and no lower size.", claim.Name)
+}
+
+// rollbackFor returns the kept claim that the policy wants a claim to go back to, if there is one.
+func (a *Assessment) rollbackFor(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
+	if len(a.Policy.Spec.Rollback) == 0 {
+		return nil // Spares each claim a walk through all the kept ones.
+	}
+	for _, kept := range a.Target.Kept {
+		if kept.Annotations[v1alpha1.ReplacedAnnotation] == claim.Name && kept.DeletionTimestamp == nil &&
+			kept.Status.Phase == corev1.ClaimBound && model.MayMove(a.Policy, model.KeptVolume(kept)) && model.AsksFor(a.Policy, kept) {
+			return kept
+		}
+	}
+	return nil
+}
+
+func (a *Assessment) chooseRollback(n *Need, kept *corev1.PersistentVolumeClaim) {
+	n.moveTo(v1alpha1.ClaimMove{
+		Volume: n.Volume.Name, Name: n.Claim.Name, UID: n.Claim.UID, Size: *kept.Spec.Resources.Requests.Storage(),
+		StorageClassName: ptr.Deref(model.ClassOf(kept), ""), Restore: &v1alpha1.PinnedClaim{Name: kept.Name, UID: kept.UID},
+	})
+}

@@ -1,0 +1,110 @@
+package statefulset
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/template/pending"
+)
+
+// Declared lays a policy's overrides over the templates that the set's owner asked for.
+func Declared(policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) ([]model.Volume, error) {
+	templates, _, err := pending.Templates(set)
+	if err != nil {
+		return nil, err
+	}
+	var volumes []model.Volume
+	former := pending.FormerClassesOf(set)
+	for _, template := range templates {
+		override := model.Override(policy, template.Name)
+		volume := model.Volume{
+			Name:      template.Name,
+			Size:      ptr.Deref(override.Size, *template.Spec.Resources.Requests.Storage()),
+			Class:     model.ClassOf(&template),
+			Expansion: override.Expansion,
+			AutoGrow:  override.AutoGrow,
+			Selector:  template.Spec.Selector,
+		}
+		if class := former[template.Name]; class != "" && volume.Class == nil {
+			volume.Class = &class
+		}
+		if override.StorageClassName != nil {
+			volume.Class = override.StorageClassName
+		}
+		if name := cmp.Or(override.VolumeAttributesClassName, template.Spec.VolumeAttributesClassName); ptr.Deref(name, "") != "" {
+			volume.AttributesClass = name
+		}
+		volumes = append(volumes, volume)
+	}
+	return volumes, nil
+}
+
+// VolumeNames lists the volumes whose claims a policy's decisions read: a set's templates, and both ends of each fill.
+func VolumeNames(policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) []string {
+	var names []string
+	for _, template := range set.Spec.VolumeClaimTemplates {
+		names = append(names, template.Name)
+	}
+	for _, volume := range policy.Spec.Volumes {
+		for _, source := range volume.From {
+			names = append(names, volume.Name, source.Volume)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Targets reports whether a policy is in force for a set of its namespace.
+func Targets(policy *v1alpha1.VolumePolicy, set metav1.Object) bool {
+	target := policy.Spec.Target
+	if policy.DeletionTimestamp != nil || target.ClaimSelector != nil {
+		return false
+	}
+	if target.Selector == nil {
+		return target.StatefulSet == set.GetName()
+	}
+	selector, err := metav1.LabelSelectorAsSelector(target.Selector)
+	return err == nil && selector.Matches(labels.Set(set.GetLabels()))
+}
+
+// declared also says why the set must be left alone.
+func (s Set) declared(policy *v1alpha1.VolumePolicy) ([]model.Volume, *report.Report) {
+	volumes, err := Declared(policy, s.StatefulSet)
+	switch {
+	case len(s.Rivals) > 0:
+		return volumes, report.Stall(v1alpha1.ReasonPolicyConflict,
+			"StatefulSet %s is also targeted by VolumePolicy %s, so neither changes it. Delete one, or narrow its target.",
+			s.Name, report.Clip(strings.Join(s.Rivals, ", "), report.MaxQuote))
+	case err != nil:
+		return volumes, report.Stall(v1alpha1.ReasonInvalidWish,
+			"The annotation %s of StatefulSet %s cannot be used: %s. Remove it, and apply the StatefulSet's manifest again.",
+			v1alpha1.WishAnnotation, s.Name, report.Quote(err))
+	case len(volumes) > maxTemplates:
+		return volumes, report.Stall(v1alpha1.ReasonInvalidSpec,
+			"StatefulSet %s has %d claim templates, and the limit is %d. Take it out of spec.target.", s.Name, len(volumes), maxTemplates)
+	case s.DeletionTimestamp != nil:
+		return volumes, report.Progressing("StatefulSet %s is being deleted.", s.Name)
+	}
+	return volumes, nil
+}
+
+// Reshaping reports whether a template is to be added or removed. The pod template's change waits for that.
+func Reshaping(set *appsv1.StatefulSet) bool { return len(Reshaped(set)) > 0 }
+
+// Reshaped lists the templates that are to be added or removed.
+func Reshaped(set *appsv1.StatefulSet) []string {
+	added, names := pending.Reshape(set)
+	for _, template := range added {
+		names = append(names, template.Name)
+	}
+	return names
+}

@@ -1,0 +1,115 @@
+package statefulset
+
+import (
+	"cmp"
+	"iter"
+	"math"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target"
+)
+
+// order is what each of a set's pods would otherwise walk through all the others for.
+type order struct {
+	set Set
+	// firstOutdated is the lowest ordinal whose pod is outdated, and firstMissing the lowest that has no pod.
+	firstOutdated, firstMissing int
+	rolling                     bool
+}
+
+const noOrdinal = math.MaxInt
+
+func (a adapter) Order() target.Order {
+	o := order{set: a.set, firstOutdated: noOrdinal, firstMissing: a.set.firstOrdinal(), rolling: a.set.rolling()}
+	for a.set.Pods[o.firstMissing] != nil {
+		o.firstMissing++
+	}
+	for ordinal := range a.set.Pods {
+		if a.member(ordinal).Outdated {
+			o.firstOutdated = min(o.firstOutdated, ordinal)
+		}
+	}
+	return o
+}
+
+func (o order) Obstacle(m *target.Member, budget *target.Budget) *report.Report {
+	name := m.PodName
+	switch {
+	case o.firstOutdated < ordinalOf(name):
+		return report.Progressing("Pod %s restarts once the lower ordinals have their new volumes.", name)
+	case model.Starting(m.Pod, budget.Now):
+		return report.Progressing("Waiting for pod %s to finish starting.", name)
+	case !model.IsReady(m.Pod):
+		return nil // It is down already, and a full disk is the usual reason.
+	}
+	switch below := o.downBelow(m, budget); {
+	case !budget.HasRoomFor(m) && m.Outdated && o.set.missesAbove(ordinalOf(name)):
+		return report.Stall(v1alpha1.ReasonDisruptionBlocked,
+			"Pod %s must restart for its new volume, and until then its StatefulSet makes none of the higher pods that are missing. "+
+				"Delete pod %s, or raise spec.maxUnavailable.", name, name)
+	case !budget.HasRoomFor(m) || below.Len() > 0:
+		return cmp.Or(budget.Exhausted(m.Pod), waitForLower(name, budget.Stuck.Intersection(below)))
+	case o.set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType && !m.Current:
+		return report.Stall(v1alpha1.ReasonDisruptionBlocked,
+			"Pod %s must restart, which under OnDelete would also give it the set's newer pod template. "+
+				"Delete the pod when you want that update, or take the update back.", name)
+	case o.rolling && !m.Outdated:
+		return report.Progressing("Waiting for StatefulSet %s to finish its rollout before pod %s restarts.", o.set.Name, name)
+	}
+	return nil
+}
+
+func waitForLower(pod string, stuck sets.Set[string]) *report.Report {
+	if stuck.Len() == 0 {
+		return report.Progressing("Pod %s restarts once the other pods are Ready.", pod)
+	}
+	return report.Stall(v1alpha1.ReasonDisruptionBlocked,
+		"Pod %s must restart, but under OrderedReady it would not return while a lower ordinal is down. Make these pods Ready: %s.",
+		pod, report.Clip(strings.Join(sets.List(stuck), ", "), report.MaxQuote))
+}
+
+// downBelow lists the pods that would keep this one away: OrderedReady makes none above one that is down.
+func (o order) downBelow(m *target.Member, budget *target.Budget) sets.Set[string] {
+	below, ordinal := sets.New[string](), ordinalOf(m.Name)
+	if !o.set.ordered() {
+		return below
+	}
+	for name := range budget.Down(m.Target) {
+		if lower := ordinalOf(name); lower >= o.set.firstOrdinal() && lower < min(ordinal, o.firstMissing) {
+			below.Insert(name)
+		}
+	}
+	if o.firstMissing < ordinal {
+		below.Insert(o.set.podName(o.firstMissing))
+	}
+	return below
+}
+
+func (o order) Returns(m *target.Member, budget *target.Budget) bool {
+	return o.downBelow(m, budget).Len() == 0
+}
+
+// The StatefulSet controller tries in vain to update an outdated pod, and never gets to any higher one.
+func (o order) Behind(m *target.Member) bool {
+	return o.firstOutdated != noOrdinal && o.firstOutdated != ordinalOf(m.Name)
+}
+
+func (o order) Awaits(name string, m *target.Member) bool {
+	return o.set.ordered() && ordinalOf(name) > ordinalOf(m.Name)
+}
+
+func (o order) Followers(m *target.Member) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for higher := ordinalOf(m.Name) + 1; o.set.ordered() && o.set.wants(higher) && yield(o.set.podName(higher)); {
+			higher++
+		}
+	}
+}
+
+func (o order) Changing() bool { return o.firstOutdated != noOrdinal || o.rolling }

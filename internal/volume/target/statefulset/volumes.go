@@ -1,0 +1,86 @@
+package statefulset
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/template/pending"
+)
+
+// backing is what is behind one of a pod's volumes.
+type backing struct {
+	Claim   string
+	HasData bool
+	// Configuration is what Kubernetes writes for the pod.
+	Configuration bool
+}
+
+func (s Set) Backing(volume, pod string) backing {
+	if s.HasTemplate(volume) {
+		name := ClaimName(volume, pod)
+		return backing{Claim: name, HasData: s.Claims[name] != nil && s.Claims[name].Status.Phase != corev1.ClaimPending}
+	}
+	volumes := s.Spec.Template.Spec.Volumes
+	i := slices.IndexFunc(volumes, func(v corev1.Volume) bool { return v.Name == volume })
+	if i < 0 {
+		return backing{}
+	}
+	switch v := volumes[i]; {
+	case v.PersistentVolumeClaim != nil:
+		return backing{Claim: v.PersistentVolumeClaim.ClaimName, HasData: true}
+	case v.ConfigMap != nil, v.Secret != nil, v.Projected != nil, v.DownwardAPI != nil, v.Image != nil:
+		return backing{Configuration: true}
+	default:
+		return backing{HasData: v.EmptyDir == nil && v.Ephemeral == nil && v.VolumeSource != corev1.VolumeSource{}}
+	}
+}
+
+// formerVolumes lists those that a pod has from templates which its set no longer has.
+func (s Set) formerVolumes(pod *corev1.Pod) []string {
+	var former []string
+	for _, volume := range pod.Spec.Volumes {
+		name := ClaimName(volume.Name, pod.Name)
+		if claim := volume.PersistentVolumeClaim; claim != nil && claim.ClaimName == name && s.Backing(volume.Name, pod.Name).Claim != name {
+			former = append(former, volume.Name)
+		}
+	}
+	return former
+}
+
+// Reverting reports whether a set's pending edit removes a template that some pod has yet to start on. The rollout that it
+// takes back may never finish, so it does not wait for that.
+func (s Set) Reverting() bool {
+	_, removed := pending.Reshape(s.StatefulSet)
+	return slices.ContainsFunc(removed, func(volume string) bool {
+		return slices.ContainsFunc(s.podOrdinals(), func(ordinal int) bool {
+			pod := s.Pods[ordinal]
+			claim := s.Backing(volume, pod.Name)
+			return !model.UsesClaim(pod, claim.Claim) || (model.Unscheduled(pod) && !claim.HasData)
+		})
+	})
+}
+
+// ClassesOf lists the classes that the claims of one volume have.
+func (s Set) ClassesOf(volume string) []string {
+	classes := sets.New[string]()
+	for name, claim := range s.Claims {
+		if stem, _, _ := model.SplitNumber(name); stem == ClaimName(volume, s.Name) {
+			classes.Insert(ptr.Deref(model.ClassOf(claim), ""))
+		}
+	}
+	return sets.List(classes)
+}
+
+// MarkedVolumes lists the volumes that a set's claims name as newer. A policy's decision needs their claims too, whether or
+// not it still speaks of them.
+func (s Set) MarkedVolumes() []string {
+	marked := sets.New[string]()
+	for _, claim := range s.Claims {
+		marked.Insert(model.FilledFrom(claim).UnsortedList()...)
+	}
+	return sets.List(marked)
+}

@@ -1,0 +1,141 @@
+// Package target owns the seam between the engine and whatever has the claims. A target says which claims belong together,
+// which pod uses them, and when that pod may stop. Each kind has an adapter in a folder below this one.
+package target
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
+)
+
+// Target is a group of claims that one policy manages, as the adapter of its kind describes it.
+type Target struct {
+	Adapter
+	Kind, Name string
+	// Targeted means that the policy is in force for it.
+	Targeted bool
+	// Obstacle says why it must be left alone.
+	Obstacle *report.Report
+	// Recreate is set while its object is being replaced.
+	Recreate *report.Report
+
+	// Members are those that have a pod or a claim, in the order in which they are shown. Replicas is how many it should have.
+	Members  []*Member
+	Replicas int
+	// Claims are those of the members, by name. Kept are the claims that hold their replaced volumes.
+	Claims map[string]*corev1.PersistentVolumeClaim
+	Kept   []*corev1.PersistentVolumeClaim
+	// Changes are those of any policy for the members.
+	Changes []v1alpha1.VolumeChange
+
+	// Volumes are what is declared for each member.
+	Volumes []model.Volume
+	// Templates are the claims that each new pod gets now. A pending edit is to add Added, and to remove Removed.
+	Templates, Added []corev1.PersistentVolumeClaim
+	Removed          []string
+	// IdleCounts means that a claim which no pod mounts is wanted as much as the others, as a user may stop its pods to let it grow.
+	IdleCounts bool
+
+	Workload Workload
+}
+
+// Workload is what makes a target's pods. It is empty if that is not known.
+type Workload struct {
+	Pod      *corev1.PodTemplateSpec
+	Selector *metav1.LabelSelector
+	// MinReady is how long a pod has to be Ready to count as available.
+	MinReady time.Duration
+	// OneByOne means that no pod is made while another is down.
+	OneByOne bool
+	Deleting bool
+	// Operated means that something else owns it, such as another operator.
+	Operated bool
+	// DeletesSurplus means that the claims of a member go when that is scaled away.
+	DeletesSurplus bool
+}
+
+// Adapter is what each kind of target does in its own way.
+type Adapter interface {
+	// Member returns the member of a name, which may have neither a pod nor a claim. It is nil if there can be none.
+	Member(name string) *Member
+	// ClaimName is the claim in which a member has a volume, or would have it.
+	ClaimName(member *Member, volume string) string
+	// ChangeFor begins the spec of a member's change, with the fields that name the target.
+	ChangeFor(member *Member) v1alpha1.VolumeChangeSpec
+	// Cannot is empty if a policy may allow a level here. Otherwise it tells the user what to do instead, in lower case.
+	Cannot(level v1alpha1.Allow) string
+	// Order is asked for only if the pods can be restarted.
+	Order() Order
+}
+
+// Order is what a workload's own controller adds to the rules for stopping a pod. It is of the moment when it was made.
+type Order interface {
+	// Obstacle says why a pod that its workload runs may not be evicted now, or is nil if it may.
+	Obstacle(member *Member, budget *Budget) *report.Report
+	// Returns reports whether a pod would be made again, with the pods that are down now.
+	Returns(member *Member, budget *Budget) bool
+	// Behind reports whether the controller gets no further than another member.
+	Behind(member *Member) bool
+	// Awaits reports whether the member of a name gets its pod back only after this one.
+	Awaits(name string, member *Member) bool
+	// Followers names the pods that the controller does not make while a member is down.
+	Followers(member *Member) iter.Seq[string]
+	// Changing reports whether the restart of one pod may alter these answers.
+	Changing() bool
+}
+
+// Member is one pod's worth of a target: the claims that change together, and the pod that uses them.
+type Member struct {
+	Target *Target `json:"-"`
+	// Name outlasts the pod, and begins the names of the member's changes.
+	Name string
+	// Turn puts members that are otherwise alike in order. The lowest goes first.
+	Turn int
+	// Obstacle says why this member alone must be left as it is.
+	Obstacle *report.Report
+
+	// Pod is nil if there is none. PodName is empty only if nobody knows what it will be.
+	Pod     *corev1.Pod
+	PodName string
+	// Wanted means that it is not scaled away.
+	Wanted bool
+	// Owned means that the workload controls the pod, and Current that a new pod would be of the same revision.
+	Owned, Current bool
+	// Mounted are the volumes that a container uses. A kubelet never mounts, and so never grows, any other.
+	Mounted []string
+	// Lacks are the templates that are newer than the pod. Former are the pod's volumes from templates that are gone.
+	Lacks, Former []string
+	// Outdated means that the pod has to be replaced, because its volumes are not those of the templates.
+	Outdated bool
+}
+
+func (t *Target) String() string { return t.Kind + " " + t.Name }
+
+// Has reports whether new pods get a volume.
+func (t *Target) Has(volume string) bool {
+	return slices.ContainsFunc(t.Templates, func(template corev1.PersistentVolumeClaim) bool { return template.Name == volume })
+}
+
+// Reshaped lists the volumes that a pending edit is to add or remove.
+func (t *Target) Reshaped() []string {
+	names := slices.Clone(t.Removed)
+	for i := range t.Added {
+		names = append(names, t.Added[i].Name)
+	}
+	return names
+}
+
+// ClaimName is the claim in which the member has a volume, or would have it.
+func (m *Member) ClaimName(volume string) string { return m.Target.ClaimName(m, volume) }
+
+// Claim is nil if the member has none for a volume.
+func (m *Member) Claim(volume string) *corev1.PersistentVolumeClaim {
+	return m.Target.Claims[m.ClaimName(volume)]
+}
