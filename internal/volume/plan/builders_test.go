@@ -9,7 +9,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -20,6 +19,7 @@ import (
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template/pending"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -36,12 +36,12 @@ const storage = corev1.ResourceStorage
 // cluster is one namespace with one policy. Tables decide on it as it is; the model in kubernetes_test.go and
 // operator_test.go moves it on.
 type cluster struct {
-	t        failer
-	now      time.Time
-	policy   *v1alpha1.VolumePolicy
-	sets     []*statefulset.Set
-	classes  []storagev1.StorageClass
-	attached sets.Set[string]
+	t       failer
+	now     time.Time
+	policy  *v1alpha1.VolumePolicy
+	sets    []*statefulset.Set
+	classes []storagev1.StorageClass
+	played  map[*statefulset.Set]*played
 	// answer is what a table's change has just heard from the API server.
 	answer *change.Answer
 	events []corev1.Event
@@ -79,9 +79,9 @@ func newCluster(t failer, edits ...edit) *cluster {
 			{ObjectMeta: metav1.ObjectMeta{Name: boaster}, Provisioner: "unknown.csi", AllowVolumeExpansion: new(true)},
 			{ObjectMeta: metav1.ObjectMeta{Name: fixed}, Provisioner: "known.csi"},
 		},
-		usage:    map[string]autosize.Readings{},
-		attached: sets.New[string](),
-		faults:   faults{crashing: sets.New[string](), fullDisk: sets.New[string]()},
+		usage:  map[string]autosize.Readings{},
+		played: map[*statefulset.Set]*played{},
+		faults: faults{crashing: sets.New[string](), fullDisk: sets.New[string]()},
 	}
 	return c.then(annotateClass(boaster, "Online"), addSet("db", 3)).then(edits...)
 }
@@ -102,10 +102,6 @@ func (c *cluster) time() metav1.Time { return metav1.NewTime(c.now) }
 func (c *cluster) meta(name string) metav1.ObjectMeta {
 	c.uids++
 	return metav1.ObjectMeta{Namespace: "shop", Name: name, UID: types.UID(fmt.Sprint("uid-", c.uids)), CreationTimestamp: c.time()}
-}
-
-func sized(size string) corev1.ResourceList {
-	return corev1.ResourceList{storage: resource.MustParse(size)}
 }
 
 func sortedValues[K int | string, V any](m map[K]V) []V {
@@ -187,7 +183,7 @@ func onClass(volume, class string) edit {
 
 func (c *cluster) setVolume(set *statefulset.Set, volume, class string) {
 	template := corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: volume}}
-	template.Spec.StorageClassName, template.Spec.Resources.Requests = &class, sized("1Gi")
+	template.Spec.StorageClassName, template.Spec.Resources.Requests = &class, kube.Sized("1Gi")
 	if volume == "data" {
 		set.Spec.VolumeClaimTemplates = nil
 	}
@@ -195,10 +191,12 @@ func (c *cluster) setVolume(set *statefulset.Set, volume, class string) {
 	server := &set.Spec.Template.Spec.Containers[0]
 	server.VolumeMounts = append(server.VolumeMounts, corev1.VolumeMount{Name: volume})
 	clear(set.Claims)
+	c.play(set)
 	for ordinal := range int(*set.Spec.Replicas) {
 		c.createPod(set, ordinal)
-		c.kubelet(set, ordinal)
 	}
+	c.kubelet(set, 0)
+	c.played[set].SyncPods()
 	c.then(after(24 * time.Hour))
 }
 
@@ -210,7 +208,7 @@ func resize(volume, size string) edit {
 			must.Do(err)
 			for i := range templates {
 				if templates[i].Name == volume {
-					templates[i].Spec.Resources.Requests = sized(size)
+					templates[i].Spec.Resources.Requests = kube.Sized(size)
 				}
 			}
 			updated := set.DeepCopy()

@@ -169,7 +169,7 @@ func TestEventsAreReadOnlyWhileTheDriverIsAwaited(t *testing.T) {
 	}
 }
 
-func detached(c *cluster) { c.attached.Clear() }
+func detached(c *cluster) { clear(c.played[c.db()].attachments) }
 
 func TestStepsWhileThePodIsHeld(t *testing.T) {
 	const claim, limit = "data-db-2", 15 * time.Minute
@@ -211,7 +211,7 @@ func TestStepsWhileThePodIsHeld(t *testing.T) {
 		"an impossible size at once":    {given{heldAsked, driverCalledImpossible(claim)}, "Record Failed ExpansionFailed", "too large"},
 		"an error from before the hold": {given{backedOff, after(time.Minute)}, "Wake data-db-2=2Gi", ""},
 		"it never ends the change":      {given{backedOff, stepped(1), after(time.Minute)}, "Wait", ""},
-		"nor one before a slow attempt": {given{erring, stepped(1), after(time.Second), driverSaid(claim, ""), after(time.Minute)}, "Wait", ""},
+		"nor one before a slow attempt": {given{erring, stepped(1), after(time.Second), driverAsked(claim), after(time.Minute)}, "Wait", ""},
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/kube"
 )
 
 func limitDowntime(s *site, limit time.Duration, bandwidth string) {
@@ -40,7 +41,7 @@ func TestAPodThatCouldNotComeBackInTimeKeepsRunning(t *testing.T) {
 		}, "ClaimDeleted", "PersistentVolume"},
 		"its node is cordoned": {cold, func(s *site) { s.cordoned = true }, "NodeUnavailable", "kubectl uncordon node"},
 		"that happens once the mover has caught up": {nil, func(s *site) {
-			s.until(func() bool { return ready(s.mover()) })
+			s.until(func() bool { return kube.Ready(s.mover()) })
 			s.cordoned = true
 		}, "NodeUnavailable", "is left running"},
 		"a cold copy is throttled": {cold, func(s *site) {
@@ -78,7 +79,7 @@ func TestAPodThatCouldNotComeBackInTimeKeepsRunning(t *testing.T) {
 			c.happens(s)
 			s.settle(s.everyone)
 			expectReport(t, plan.For(s.policyState()).Report, c.reason, c.says)
-			s.require(s.pods["db-0"] == pod && ready(pod), "the pod was stopped")
+			s.require(s.pods["db-0"] == pod && kube.Ready(pod), "the pod was stopped")
 		})
 	}
 }
@@ -91,7 +92,7 @@ func TestAFillThatWouldTakeTooLongLeavesItsPodRunning(t *testing.T) {
 	s.upgradeIfPrepared()
 	s.settle(s.everyone)
 	expectReport(t, plan.For(s.policyState()).Report, "DowntimeTooLong", "25m3s")
-	s.require(s.pods["db-0"] == pod && ready(pod), "the pod was stopped")
+	s.require(s.pods["db-0"] == pod && kube.Ready(pod), "the pod was stopped")
 	s.progress.FinalMillis = 1
 	s.recover()
 }
@@ -176,12 +177,12 @@ func TestAClaimDeletedAfterAnyWriteOfAMoveKeepsItsDataWhileStowageHasItsPod(t *t
 				continue // The swap is in the middle of replacing it.
 			}
 			// The user has given nothing up, so every write is still owed.
-			s.deleteClaim(claim)
+			s.api.Delete(claim)
 			s.doomedByMistake = true
 			// A claim from the template would not fit the volume.
-			s.set.Spec.VolumeClaimTemplates[1].Spec.Resources.Requests = sized("3Gi")
+			s.set.Spec.VolumeClaimTemplates[1].Spec.Resources.Requests = kube.Sized("3Gi")
 			s.settle(s.everyone)
-			s.require(ready(s.pods["db-0"]), "the pod is down")
+			s.require(kube.Ready(s.pods["db-0"]), "the pod is down")
 			s.write(s.pods["db-0"])
 		}
 	}
@@ -222,7 +223,7 @@ func TestAPodThatIsHeldForADeletedClaimIsInTheStatus(t *testing.T) {
 		s.declare("data", "1Gi", lazy)
 		s.untilStep(v1alpha1.StepFinishing)
 		obstacle(s)
-		s.deleteClaim(s.claims["wal-db-0"])
+		s.api.Delete(s.claims["wal-db-0"])
 		s.doomedByMistake, s.policy.Spec.Allow = true, v1alpha1.AllowOnline
 		s.settle(s.everyone)
 		s.require(model.HeldBy(s.pods["db-0"]) != "", "the pod was released")

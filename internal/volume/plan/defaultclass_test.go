@@ -13,6 +13,7 @@ import (
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template"
 	"stowage.dev/stowage/internal/volume/template/pending"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -58,7 +59,7 @@ func naming(class *string) edit {
 		set := c.db()
 		sent := set.DeepCopy()
 		claimTemplate := &sent.Spec.VolumeClaimTemplates[0].Spec
-		claimTemplate.StorageClassName, claimTemplate.Resources.Requests = class, sized("1Gi")
+		claimTemplate.StorageClassName, claimTemplate.Resources.Requests = class, kube.Sized("1Gi")
 		edits, err := pending.Record(set.StatefulSet, sent)
 		must.Do(err)
 		template.FormerClassesAfter(*set, c.planClasses(), edits).WriteTo(sent)

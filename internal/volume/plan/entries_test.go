@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/kube"
 )
 
 var (
@@ -39,7 +40,7 @@ func TestAFullDiskGrowsPastAFaultyEntryOrAStalledFill(t *testing.T) {
 			size := cluster.claim(filling).Status.Capacity.Storage()
 			cluster.require(size.String() == "1280Mi", "the claim has %s", size)
 			if wal := cluster.claim("wal-db-0"); wal != nil {
-				cluster.require(request(wal).String() == "1Gi", "wal asks for %s", request(wal))
+				cluster.require(kube.Request(wal).String() == "1Gi", "wal asks for %s", kube.Request(wal))
 			}
 			expectReport(t, cluster.forPolicy().Report, c.reason, "")
 		})

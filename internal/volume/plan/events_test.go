@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +12,7 @@ import (
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/change"
 	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/test/kube"
 )
 
 // This file has what can happen to a cluster once it is built.
@@ -48,7 +50,12 @@ func podReplaced(name string) edit { return func(c *cluster) { c.createPod(c.loc
 
 func podDeleted(name string) edit { return func(c *cluster) { c.terminate(c.pod(name)) } }
 
-func kubeletActs(name string) edit { return func(c *cluster) { c.kubelet(c.locate(name)) } }
+func kubeletActs(name string) edit {
+	return func(c *cluster) {
+		c.around(name).GrowFilesystems()
+		c.kubelet(c.locate(name))
+	}
+}
 
 // Claims.
 
@@ -63,7 +70,7 @@ func unbound(name string) edit {
 }
 
 func askedByHand(name, size string) edit {
-	return editClaim(name, func(claim *corev1.PersistentVolumeClaim) { claim.Spec.Resources.Requests = sized(size) })
+	return editClaim(name, func(claim *corev1.PersistentVolumeClaim) { claim.Spec.Resources.Requests = kube.Sized(size) })
 }
 
 func asked(name, size string) edit {
@@ -75,8 +82,8 @@ func asked(name, size string) edit {
 func grownTo(size string, names ...string) edit {
 	return func(c *cluster) {
 		for _, name := range names {
-			c.claim(name).Spec.Resources.Requests = sized(size)
-			c.claim(name).Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, Capacity: sized(size)}
+			c.claim(name).Spec.Resources.Requests = kube.Sized(size)
+			c.claim(name).Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, Capacity: kube.Sized(size)}
 		}
 	}
 }
@@ -84,19 +91,19 @@ func grownTo(size string, names ...string) edit {
 var allGrown = grownTo("2Gi", "data-db-0", "data-db-1", "data-db-2")
 
 func diskGrew(name string) edit {
-	return func(c *cluster) { c.attempt(c.claim(name), corev1.PersistentVolumeClaimNodeResizePending, "") }
+	return func(c *cluster) { c.around(name).ReportResize(c.claim(name), nil) }
+}
+
+func driverAsked(name string) edit {
+	return func(c *cluster) { c.around(name).BeginResize(c.claim(name)) }
 }
 
 func driverSaid(name, message string) edit {
-	return func(c *cluster) {
-		c.attempt(c.claim(name), corev1.PersistentVolumeClaimControllerResizeInProgress, message)
-	}
+	return func(c *cluster) { c.around(name).ReportResize(c.claim(name), errors.New(message)) }
 }
 
 func driverCalledImpossible(name string) edit {
-	return func(c *cluster) {
-		c.attempt(c.claim(name), corev1.PersistentVolumeClaimControllerResizeInfeasible, "too large")
-	}
+	return func(c *cluster) { c.around(name).ReportResize(c.claim(name), kube.ErrTooLarge) }
 }
 
 // untracked drops what an API server before Kubernetes 1.32 does not store.
@@ -110,7 +117,7 @@ func nodeSaid(name string, status corev1.ClaimResourceStatus, message string) ed
 	return func(c *cluster) {
 		c.claim(name).Status.AllocatedResourceStatuses[storage] = status
 		if message != "" {
-			c.setCondition(c.claim(name), corev1.PersistentVolumeClaimNodeResizeError, message)
+			c.around(name).SetCondition(c.claim(name), corev1.PersistentVolumeClaimNodeResizeError, message)
 		}
 	}
 }

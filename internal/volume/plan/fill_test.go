@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,6 +14,7 @@ import (
 	"stowage.dev/stowage/internal/volume/change"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template/pending"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -34,7 +36,7 @@ var merge = all(onClass("wal", offline), onePod, claimGone("wal-db-1", "wal-db-2
 
 func withTemplate(set *statefulset.Set, volume, class string) {
 	template := corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: volume}}
-	template.Spec.StorageClassName, template.Spec.Resources.Requests = &class, sized("1Gi")
+	template.Spec.StorageClassName, template.Spec.Resources.Requests = &class, kube.Sized("1Gi")
 	template.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
 	set.Spec.VolumeClaimTemplates = append(set.Spec.VolumeClaimTemplates, template)
 	server := &set.Spec.Template.Spec.Containers[0]
@@ -60,7 +62,7 @@ func templateWished(volume, class string) edit {
 func placeholder(size, class string) edit {
 	return func(c *cluster) {
 		claim := &corev1.PersistentVolumeClaim{ObjectMeta: c.meta("all-db-0"), Status: corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimPending}}
-		claim.Spec.StorageClassName, claim.Spec.Resources.Requests = &class, sized(size)
+		claim.Spec.StorageClassName, claim.Spec.Resources.Requests = &class, kube.Sized(size)
 		claim.Spec.DataSourceRef = &corev1.TypedObjectReference{APIGroup: &v1alpha1.GroupVersion.Group, Kind: "VolumeChange"}
 		c.db().Claims[claim.Name] = claim
 	}
@@ -68,7 +70,8 @@ func placeholder(size, class string) edit {
 
 func ownedBySet(claim string) edit {
 	return func(c *cluster) {
-		c.claim(claim).OwnerReferences = []metav1.OwnerReference{{Kind: "StatefulSet", Name: "db", UID: c.db().UID}}
+		c.db().Spec.PersistentVolumeClaimRetentionPolicy = &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{WhenDeleted: "Delete"}
+		c.claim(claim).OwnerReferences = kube.ControlledBy(c.db().StatefulSet)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/test/kube"
 )
 
 // movesTo declares another class for data, and keeps its autoGrow.
@@ -122,7 +123,7 @@ func fourADay(c *cluster) { c.changesPerDay = map[string]int{"known.csi": 4} }
 
 func largestClaim(size string) edit {
 	return func(c *cluster) {
-		limit := corev1.LimitRangeItem{Type: corev1.LimitTypePersistentVolumeClaim, Max: sized(size)}
+		limit := corev1.LimitRangeItem{Type: corev1.LimitTypePersistentVolumeClaim, Max: kube.Sized(size)}
 		c.limitRanges = []corev1.LimitRange{{Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{limit}}}}
 	}
 }

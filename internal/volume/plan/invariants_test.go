@@ -13,6 +13,7 @@ import (
 	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template/pending"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -38,7 +39,7 @@ func (c *cluster) declared(set *statefulset.Set, volume string) resource.Quantit
 	}
 	templates, _, err := pending.Templates(set.StatefulSet)
 	must.Do(err)
-	return *request(&templates[slices.IndexFunc(templates, func(t corev1.PersistentVolumeClaim) bool { return t.Name == volume })])
+	return *kube.Request(&templates[slices.IndexFunc(templates, func(t corev1.PersistentVolumeClaim) bool { return t.Name == volume })])
 }
 
 // tooSmall lists the claims that a pod needs, and that are missing or below what is declared.
@@ -87,12 +88,12 @@ func (c *cluster) checkEviction(change *v1alpha1.VolumeChange, pod *corev1.Pod) 
 	}
 	for _, set := range c.targeted() {
 		for ordinal := range int(*set.Spec.Replicas) {
-			if !ready(set.Pods[ordinal]) {
+			if !kube.Ready(set.Pods[ordinal]) {
 				down++
 			}
 		}
 	}
-	c.require(!ready(pod) || down <= limit, "evicting Ready pod %s leaves %d down, and maxUnavailable is %d", pod.Name, down, limit)
+	c.require(!kube.Ready(pod) || down <= limit, "evicting Ready pod %s leaves %d down, and maxUnavailable is %d", pod.Name, down, limit)
 }
 
 func (c *cluster) checkRequest(change *v1alpha1.VolumeChange, wanted model.SizeRequest) {
@@ -104,12 +105,12 @@ func (c *cluster) checkRequest(change *v1alpha1.VolumeChange, wanted model.SizeR
 	c.require(wanted.Size.Cmp(c.declared(set, volume)) <= 0 || (auto != nil && wanted.Size.Cmp(auto.Limit) <= 0),
 		"claim %s is asked for %s, more than is declared", claim.Name, &wanted.Size)
 	c.require(wanted.Size.Cmp(*claim.Status.Capacity.Storage()) > 0, "claim %s is asked for %s, which it has", claim.Name, &wanted.Size)
-	if wanted.Size.Cmp(*request(claim)) < 0 {
+	if wanted.Size.Cmp(*kube.Request(claim)) < 0 {
 		failed := slices.ContainsFunc(claim.Status.Conditions, func(condition corev1.PersistentVolumeClaimCondition) bool {
 			return condition.Type == corev1.PersistentVolumeClaimControllerResizeError
 		})
-		own := claim.Annotations[v1alpha1.RequestedAnnotation] == request(claim).String()
-		c.require(failed && own, "the request of claim %s is lowered from %s to %s", claim.Name, request(claim), &wanted.Size)
+		own := claim.Annotations[v1alpha1.RequestedAnnotation] == kube.Request(claim).String()
+		c.require(failed && own, "the request of claim %s is lowered from %s to %s", claim.Name, kube.Request(claim), &wanted.Size)
 	}
 }
 

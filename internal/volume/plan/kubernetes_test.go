@@ -1,13 +1,13 @@
 package plan_test
 
 import (
-	"fmt"
-	"maps"
+	"errors"
 	"slices"
+	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -16,9 +16,10 @@ import (
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
+	"stowage.dev/stowage/test/kube"
 )
 
-// This file models the parts of Kubernetes that the engine works with. Each part takes one small step per call.
+// This file gives a cluster its Kubernetes, and that its faults.
 
 // faults are what is wrong with the cluster.
 type faults struct {
@@ -32,162 +33,117 @@ type faults struct {
 	largestDisk, quota resource.Quantity
 }
 
-func ready(pod *corev1.Pod) bool {
-	return pod != nil && pod.DeletionTimestamp == nil && len(pod.Status.Conditions) > 0 && pod.Status.Conditions[0].Status == corev1.ConditionTrue
+// played is Kubernetes around one set, whose own fields have the objects.
+type played struct {
+	*kube.Cluster
+	api         *kube.Memory
+	volumes     map[string]*corev1.PersistentVolume
+	attachments map[string]*storagev1.VolumeAttachment
 }
 
-func request(claim *corev1.PersistentVolumeClaim) *resource.Quantity {
-	return claim.Spec.Resources.Requests.Storage()
+// play forgets all volumes that the set has had.
+func (c *cluster) play(set *statefulset.Set) {
+	now, k := func() time.Time { return c.now }, &played{}
+	k.api = kube.NewMemory(now, func(err error) { c.require(false, "%v", err) },
+		kube.Single(&set.StatefulSet), kube.ByOrdinal(&set.Pods), kube.ByName(&set.Claims), kube.ByName(&k.volumes), kube.ByName(&k.attachments))
+	c.uids++
+	k.Cluster, k.api.Serial, c.played[set] = kube.New(k.api, "shop", now), c.uids*10000, k
+	k.HostIP = "192.0.2.1"
+	k.Run = func(pod *corev1.Pod) kube.Container {
+		if pod.DeletionTimestamp != nil {
+			return kube.Exited(0, "")
+		}
+		crashes := c.crashing.Has(pod.Name) || (c.fullDisk.Has(pod.Name) && set.Claims["data-"+pod.Name].Status.Capacity.Storage().Value() <= 1<<30)
+		return kube.Container{Ready: !crashes, Crashing: crashes}
+	}
+	k.Driver.Attaches = func(*corev1.PersistentVolume) bool { return true }
+	k.Driver.Expand = func(claim *corev1.PersistentVolumeClaim) error {
+		switch {
+		case !c.largestDisk.IsZero() && kube.Request(claim).Cmp(c.largestDisk) > 0:
+			return kube.ErrTooLarge
+		case c.driverFails:
+			return errors.New("the array is on fire")
+		case k.Attached(claim.Spec.VolumeName) && *claim.Spec.StorageClassName != online:
+			return errors.New("the volume is in use")
+		}
+		return nil
+	}
+	k.Driver.ExpandFilesystem = func(*corev1.PersistentVolumeClaim) error {
+		if c.nodeFails {
+			return errors.New("the filesystem is damaged")
+		}
+		return nil
+	}
 }
 
-// statefulSetController creates what is missing, then removes what is surplus, then updates from the top.
-func (c *cluster) statefulSetController(set *statefulset.Set) {
-	replicas, ordered := int(*set.Spec.Replicas), set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
-	for ordinal := range replicas {
-		if set.Pods[ordinal] == nil {
-			c.createPod(set, ordinal)
+// around finds the Kubernetes of a pod or claim.
+func (c *cluster) around(name string) *played {
+	stem := name[:strings.LastIndex(name, "-")]
+	return c.played[c.sets[slices.IndexFunc(c.sets, func(set *statefulset.Set) bool { return strings.HasSuffix(stem, set.Name) })]]
+}
+
+func (c *cluster) kubernetes() []func() {
+	var actors []func()
+	for _, set := range c.sets {
+		k := c.played[set]
+		actors = append(actors, k.SyncSets, k.Attach, k.GrowFilesystems)
+		for _, pod := range sortedValues(set.Pods) {
+			actors = append(actors, func() { c.kubelet(c.locate(pod.Name)) })
 		}
-		if ordered && !ready(set.Pods[ordinal]) {
-			return
-		}
+		actors = append(actors, func() {
+			for _, claim := range set.Claims {
+				if !c.resizerStopped {
+					k.Resize(claim)
+				}
+			}
+		})
 	}
-	for _, ordinal := range slices.Backward(slices.Sorted(maps.Keys(set.Pods))) {
-		pod := set.Pods[ordinal]
-		if ordinal >= replicas || pod.Labels[appsv1.StatefulSetRevisionLabel] != set.Status.UpdateRevision {
-			c.terminate(pod)
-		}
-		if !ready(pod) && (ordered || ordinal < replicas) {
-			return
-		}
-	}
-	set.Status.CurrentRevision = set.Status.UpdateRevision
+	return actors
 }
 
 // createPod makes missing claims from the stored templates, as happens whenever the claim webhook is down.
 func (c *cluster) createPod(set *statefulset.Set, ordinal int) {
-	pod := &corev1.Pod{ObjectMeta: c.meta(fmt.Sprintf("%s-%d", set.Name, ordinal)), Spec: *set.Spec.Template.Spec.DeepCopy()}
-	pod.Labels = map[string]string{appsv1.StatefulSetRevisionLabel: set.Status.UpdateRevision}
-	pod.OwnerReferences = []metav1.OwnerReference{{Kind: "StatefulSet", Name: set.Name, UID: set.UID, Controller: new(true)}}
-	set.Pods[ordinal] = pod
-	for _, template := range set.Spec.VolumeClaimTemplates {
-		name := statefulset.ClaimName(template.Name, pod.Name)
-		source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}}
-		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: template.Name, VolumeSource: source})
-		if set.Claims[name] == nil {
-			set.Claims[name] = &corev1.PersistentVolumeClaim{
-				ObjectMeta: c.meta(name), Spec: *template.Spec.DeepCopy(), Status: corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimPending},
-			}
-		}
-	}
+	delete(set.Pods, ordinal)
+	c.played[set].MakeClaims(set.StatefulSet, ordinal)
+	c.played[set].api.Create(kube.NewPod(set.StatefulSet, ordinal, set.Status.UpdateRevision))
 }
 
-func (c *cluster) terminate(pod *corev1.Pod) {
-	if pod.DeletionTimestamp == nil {
-		pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = new(metav1.NewTime(c.now.Add(30*time.Second))), new(int64(30))
-	}
-}
+func (c *cluster) terminate(pod *corev1.Pod) { c.around(pod.Name).api.Delete(pod) }
 
-// kubelet stands for the scheduler and the provisioner too. It has no periodic sync: a filesystem grows as it is
-// mounted, or after a nudge.
+// kubelet has a new pod get its volumes and its node in the same turn, and confirms a deletion as the pod stops.
 func (c *cluster) kubelet(set *statefulset.Set, ordinal int) {
-	pod := set.Pods[ordinal]
-	switch {
-	case pod == nil:
-	case pod.DeletionTimestamp == nil:
-		c.runPod(set, pod)
-	case *pod.DeletionGracePeriodSeconds > 0:
-		pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = new(metav1.NewTime(pod.DeletionTimestamp.Add(-30*time.Second))), new(int64(0))
-		pod.Status.Phase = corev1.PodSucceeded
-	case len(pod.Finalizers) == 0:
-		delete(set.Pods, ordinal)
+	k, pod := c.played[set], set.Pods[ordinal]
+	if pod == nil {
+		return
+	}
+	if pod.Status.Phase == corev1.PodPending {
+		k.Provision()
+		k.BindClaims()
+		k.Schedule()
+		k.Attach()
+	}
+	if k.SyncPod(pod); kube.Ended(pod) {
+		k.SyncPod(pod)
 	}
 }
 
-func (c *cluster) runPod(set *statefulset.Set, pod *corev1.Pod) {
-	const synced = "model/synced-nudge"
-	syncs := pod.Spec.NodeName == "" || pod.Annotations[synced] != pod.Annotations[v1alpha1.NudgeAnnotation]
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, synced, pod.Annotations[v1alpha1.NudgeAnnotation])
-	pod.Spec.NodeName, pod.Status.HostIP, pod.Status.Phase = "node", "192.0.2.1", corev1.PodRunning
-	for _, claim := range claimsOf(set, pod.Name) {
-		if claim.Status.Phase != corev1.ClaimBound {
-			claim.Status.Phase, claim.Status.Capacity = corev1.ClaimBound, claim.Spec.Resources.Requests.DeepCopy()
-		}
-		c.attached.Insert(claim.Name)
-		c.growFilesystem(claim, syncs)
-	}
-
-	full := c.fullDisk.Has(pod.Name) && set.Claims["data-"+pod.Name].Status.Capacity.Storage().Value() <= 1<<30
-	status, container := corev1.ConditionTrue, corev1.ContainerStatus{State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}
-	if full || c.crashing.Has(pod.Name) {
-		status, container = corev1.ConditionFalse, corev1.ContainerStatus{RestartCount: 3}
-	}
-	if len(pod.Status.Conditions) == 0 || pod.Status.Conditions[0].Status != status {
-		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: status, LastTransitionTime: c.time()}}
-		pod.Status.ContainerStatuses = []corev1.ContainerStatus{container}
-	}
-}
-
-// growFilesystem begins only on a sync, and keeps trying once it has begun.
-func (c *cluster) growFilesystem(claim *corev1.PersistentVolumeClaim, syncs bool) {
-	switch status := claim.Status.AllocatedResourceStatuses[storage]; {
-	case status == corev1.PersistentVolumeClaimNodeResizePending && syncs:
-		claim.Status.AllocatedResourceStatuses[storage] = corev1.PersistentVolumeClaimNodeResizeInProgress
-	case status != corev1.PersistentVolumeClaimNodeResizeInProgress:
-	case c.nodeFails:
-		c.setCondition(claim, corev1.PersistentVolumeClaimNodeResizeError, "the filesystem is damaged")
-	default:
-		claim.Status.Capacity = claim.Status.AllocatedResources.DeepCopy()
-		claim.Status.Conditions, claim.Status.AllocatedResourceStatuses = nil, nil
-	}
-}
-
-func (c *cluster) detacher(set *statefulset.Set) {
-	for name := range set.Claims {
-		_, ordinal, _ := model.SplitNumber(name)
-		if pod := set.Pods[ordinal]; pod == nil || pod.Status.Phase != corev1.PodRunning {
-			c.attached.Delete(name)
+// attached names the claims.
+func (c *cluster) attached() sets.Set[string] {
+	names := sets.New[string]()
+	for _, k := range c.played {
+		for volume := range k.attachments {
+			names.Insert(k.volumes[volume].Spec.ClaimRef.Name)
 		}
 	}
+	return names
 }
 
-// resizer follows external-resizer with recovery from failure, as in Kubernetes 1.34, but has no back-off.
-func (c *cluster) resizer(claim *corev1.PersistentVolumeClaim) {
-	status := claim.Status.AllocatedResourceStatuses[storage]
-	switch {
-	case c.resizerStopped, claim.Status.Phase != corev1.ClaimBound, request(claim).Cmp(*claim.Status.Capacity.Storage()) <= 0:
-	case status == corev1.PersistentVolumeClaimNodeResizePending, status == corev1.PersistentVolumeClaimNodeResizeInProgress:
-	case !c.largestDisk.IsZero() && request(claim).Cmp(c.largestDisk) > 0:
-		c.attempt(claim, corev1.PersistentVolumeClaimControllerResizeInfeasible, "too large")
-	case c.driverFails:
-		c.attempt(claim, corev1.PersistentVolumeClaimControllerResizeInProgress, "the array is on fire")
-	case c.attached.Has(claim.Name) && *claim.Spec.StorageClassName != online:
-		c.attempt(claim, corev1.PersistentVolumeClaimControllerResizeInProgress, "the volume is in use")
-	default:
-		c.attempt(claim, corev1.PersistentVolumeClaimNodeResizePending, "")
+// made counts the objects that have been made.
+func (c *cluster) made() (serials int) {
+	for _, k := range c.played {
+		serials += k.api.Serial
 	}
-}
-
-// attempt records one call of the driver. Conditions linger until the size changes, an old error among them.
-func (c *cluster) attempt(claim *corev1.PersistentVolumeClaim, outcome corev1.ClaimResourceStatus, failure string) {
-	if request(claim).Cmp(*claim.Status.AllocatedResources.Storage()) != 0 {
-		claim.Status.Conditions = nil
-	}
-	claim.Status.AllocatedResources = claim.Spec.Resources.Requests.DeepCopy()
-	claim.Status.AllocatedResourceStatuses = map[corev1.ResourceName]corev1.ClaimResourceStatus{storage: outcome}
-	c.setCondition(claim, corev1.PersistentVolumeClaimResizing, "")
-	if failure != "" {
-		c.setCondition(claim, corev1.PersistentVolumeClaimControllerResizeError, failure)
-	}
-	if outcome == corev1.PersistentVolumeClaimNodeResizePending {
-		c.setCondition(claim, corev1.PersistentVolumeClaimFileSystemResizePending, "")
-	}
-}
-
-func (c *cluster) setCondition(claim *corev1.PersistentVolumeClaim, name corev1.PersistentVolumeClaimConditionType, message string) {
-	others := slices.DeleteFunc(claim.Status.Conditions, func(old corev1.PersistentVolumeClaimCondition) bool { return old.Type == name })
-	claim.Status.Conditions = slices.Concat(others, []corev1.PersistentVolumeClaimCondition{
-		{Type: name, Status: corev1.ConditionTrue, Message: message, LastTransitionTime: c.time()},
-	})
+	return serials
 }
 
 // admitRequests is the quota's answer.
@@ -202,7 +158,7 @@ func (c *cluster) quotas() []corev1.ResourceQuota {
 	var used resource.Quantity
 	for _, set := range c.sets {
 		for _, claim := range set.Claims {
-			used.Add(*request(claim))
+			used.Add(*kube.Request(claim))
 		}
 	}
 	return []corev1.ResourceQuota{{
@@ -215,7 +171,7 @@ func (c *cluster) quotas() []corev1.ResourceQuota {
 
 // admitEviction is the disruption budget's answer.
 func (c *cluster) admitEviction(pod *corev1.Pod) *report.Report {
-	if c.budgetBlocks && ready(pod) {
+	if c.budgetBlocks && kube.Ready(pod) {
 		return report.Stall(v1alpha1.ReasonDisruptionBlocked, "The budget allows no disruption.")
 	}
 	return nil

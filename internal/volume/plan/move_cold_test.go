@@ -15,6 +15,7 @@ import (
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/moverpod"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/kube"
 )
 
 func (s *site) setCopy(mode v1alpha1.CopyMode) {
@@ -27,7 +28,10 @@ func TestWhenACopyIsCold(t *testing.T) {
 	exclusive := func(s *site) {
 		s.claims["wal-db-0"].Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOncePod}
 	}
-	onTopoLVM := func(s *site) { s.claims["data-db-0"].Spec.StorageClassName = new(perPod) }
+	onTopoLVM := func(s *site) {
+		claim := s.claims["data-db-0"]
+		claim.Spec.StorageClassName, s.volumes[claim.Spec.VolumeName].Spec.CSI = new(perPod), nil
+	}
 	drivenBy := func(driver string) func(*site) {
 		return func(s *site) {
 			s.volumes[s.claims["data-db-0"].Spec.VolumeName].Spec.CSI = &corev1.CSIPersistentVolumeSource{Driver: driver}
@@ -81,7 +85,7 @@ func TestWhenACopyIsCold(t *testing.T) {
 				return
 			}
 			expectReport(t, report, c.reason, c.says)
-			s.require(s.pods["db-0"].UID == pod && ready(s.pods["db-0"]), "the pod was stopped")
+			s.require(s.pods["db-0"].UID == pod && kube.Ready(s.pods["db-0"]), "the pod was stopped")
 		})
 	}
 }
@@ -106,7 +110,7 @@ func TestAMountThatFailsForAnotherCauseCostsNoDowntime(t *testing.T) {
 			s.now = s.now.Add(5 * time.Minute)
 			s.step()
 			expectReport(t, report.Of(s.changes[firstMove].Status.Conditions), "CopyFailed", says)
-			s.require(ready(s.pods["db-0"]), "the pod was stopped")
+			s.require(kube.Ready(s.pods["db-0"]), "the pod was stopped")
 		})
 	}
 }
@@ -130,8 +134,8 @@ func TestAnEditOfTheCopyModeIsFollowedUntilTheEviction(t *testing.T) {
 func TestNoPodIsReleasedWhileAColdMoverHasItsVolumeReadOnly(t *testing.T) {
 	for name, ends := range map[string]func(*site){
 		"the policy is paused":  func(s *site) { s.policy.Spec.Paused = true },
-		"the change is deleted": func(s *site) { s.markDeleted(s.changes[firstMove]) },
-		"the mover fails":       func(s *site) { s.moverReports(s.mover(), mover.Result{Failure: mover.Other}) },
+		"the change is deleted": func(s *site) { s.api.Delete(s.changes[firstMove]) },
+		"the mover fails":       func(s *site) { s.kube.Report(s.mover(), moverReports(mover.Result{Failure: mover.Other})) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := jobs["move"](t, 1)
@@ -167,7 +171,7 @@ func TestNoPodIsReleasedWhileAColdMoverMayYetRelabelItsVolume(t *testing.T) {
 	s.until(func() bool { return s.mover() != nil && s.mover().Spec.NodeName != "" })
 	pod := s.mover()
 	s.require(!moverpod.MountsReadOnly(pod), "SELinux would not relabel the old volume for it")
-	s.markDeleted(s.changes[firstMove])
+	s.api.Delete(s.changes[firstMove])
 	s.until(func() bool { return model.HeldBy(s.pods["db-0"]) == "" })
 	s.require(s.pods[pod.Name] == nil, "the mover is still there")
 }

@@ -111,7 +111,7 @@ func TestTheUserThatARuntimeReportsNeedsNoTry(t *testing.T) {
 func TestAnInspectorsIdentityIsNotTheMovers(t *testing.T) {
 	s := jobs["move"](t, 1)
 	s.until(func() bool { return moverpod.Inspects(s.mover()) && s.mover().Status.Phase == corev1.PodRunning })
-	s.moverReports(s.mover(), mover.Result{Failure: mover.Unreadable, Occupied: []int{0}, Owners: []mover.Owner{{}}})
+	s.kube.Report(s.mover(), moverReports(mover.Result{Failure: mover.Unreadable, Occupied: []int{0}, Owners: []mover.Owner{{}}}))
 	s.until(func() bool { return moverpod.Inspects(s.mover()) && isRoot(s.mover()) })
 	movers, report := s.runMove()
 	s.require(len(movers) == 1 && !isRoot(movers[0]) && report.Reason == satisfied, "after %d movers: %+v", len(movers), report)

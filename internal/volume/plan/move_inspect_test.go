@@ -14,6 +14,7 @@ import (
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/moverpod"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/kube"
 )
 
 func TestAVolumeThatHoldsDataIsHandedBackAndNotBoundAgain(t *testing.T) {
@@ -41,8 +42,8 @@ func TestAVolumeThatHoldsDataSurvivesAnEndAfterAnyStep(t *testing.T) {
 				s := jobs["move"](t, 1)
 				s.leaveSpare(eager, map[string]int{"ledger": 1})
 				// Kubernetes' steps count too, as it binds in two.
-				last := s.ticks + steps
-				if !s.runUntil(s.everyone, func() bool { return s.ticks >= last }) {
+				last := s.api.Version + steps
+				if !s.runUntil(s.everyone, func() bool { return s.api.Version >= last }) {
 					s.require(steps > 20, "it took only %d steps", steps)
 					return
 				}
@@ -79,7 +80,7 @@ func TestAVolumeThatHoldsDataSurvivesItsClaimsDeletionWhileStowageIsDown(t *test
 	s := jobs["move"](t, 1)
 	s.leaveSpare(eager, map[string]int{"ledger": 1})
 	s.until(func() bool { return s.volumes[spare].Spec.ClaimRef != nil })
-	s.deleteClaim(s.claims[s.volumes[spare].Spec.ClaimRef.Name])
+	s.api.Delete(s.claims[s.volumes[spare].Spec.ClaimRef.Name])
 	s.settle(s.kubernetes)
 	s.settle(s.everyone)
 	s.takeLedgerAway()
@@ -99,7 +100,7 @@ func TestAVolumeThatNobodyHasSeenIsRetainedIfItsClassSaysSo(t *testing.T) {
 	var unseen *corev1.PersistentVolume
 	s.until(func() bool {
 		for _, volume := range s.volumes {
-			if strings.HasPrefix(refOf(volume).Name, "wal-db-0-new") {
+			if strings.HasPrefix(kube.ClaimRef(volume).Name, "wal-db-0-new") {
 				unseen = volume
 			}
 		}

@@ -15,6 +15,7 @@ import (
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/moverpod"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/kube"
 )
 
 const firstMove = "db-0-1"
@@ -138,7 +139,7 @@ func TestAMoveWaitsWithNothingMade(t *testing.T) {
 			c.happens(s)
 			s.settle(s.everyone)
 			expectReport(t, plan.For(s.policyState()).Report, c.reason, c.says)
-			s.require(len(s.claims) == 2 && s.mover() == nil && ready(s.pods["db-0"]), "the move has begun")
+			s.require(len(s.claims) == 2 && s.mover() == nil && kube.Ready(s.pods["db-0"]), "the move has begun")
 		})
 	}
 }
@@ -180,7 +181,7 @@ func TestAPodThatNeverHadANodeGetsNoEmptyClaim(t *testing.T) {
 	s.deletePod(s.pods["db-0"], time.Second)
 	s.settle(s.kubernetes)
 	s.settle(s.everyone)
-	s.now = s.now.Add(collectorPeriod)
+	s.now = s.now.Add(kube.PodCollectorPeriod)
 	s.untilStep(v1alpha1.StepResuming)
 	s.recover()
 }
@@ -294,6 +295,17 @@ func TestAClaimThatIsScaledAwayInTheMiddleOfItsSwapGoes(t *testing.T) {
 	s.untilStep(v1alpha1.StepSwapping)
 	s.set.Spec.Replicas = new(int32(0))
 	// The set's controller has no reason to look again before the pod is gone.
-	s.runUntil(func() []func() { return append(s.operator(), s.kubernetes()[1:]...) }, func() bool { return false })
+	s.settle(s.allButTheSet)
 	s.require(s.claims["data-db-0"] == nil && s.claims["wal-db-0"] == nil && len(s.kept()) == 2, "a claim is left, or an old volume is not kept")
+}
+
+// A new set cannot adopt the held pod, which terminates. It tries to make that pod, and first makes its missing claims.
+func TestASetMadeAgainInASwapStallsItAndLosesNothing(t *testing.T) {
+	s := jobs["move"](t, 1)
+	s.untilStep(v1alpha1.StepSwapping)
+	s.orphanSet()
+	s.applySet()
+	s.settle(s.everyone)
+	expectReport(t, report.Of(s.changes[firstMove].Status.Conditions), "SwapFailed", "Delete that claim")
+	s.recover()
 }

@@ -21,6 +21,7 @@ import (
 	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/target/claims"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -44,11 +45,11 @@ func (c *cluster) String() string {
 	lines := slices.Clone(c.writes[max(0, len(c.writes)-30):])
 	for _, set := range c.sets {
 		for _, pod := range sortedValues(set.Pods) {
-			lines = append(lines, fmt.Sprintf("pod %s: ready %t, held by %q", pod.Name, ready(pod), model.HeldBy(pod)))
+			lines = append(lines, fmt.Sprintf("pod %s: ready %t, held by %q", pod.Name, kube.Ready(pod), model.HeldBy(pod)))
 		}
 		for _, claim := range sortedValues(set.Claims) {
 			lines = append(lines, fmt.Sprintf("claim %s: has %s, asks for %s %s",
-				claim.Name, claim.Status.Capacity.Storage(), request(claim), claim.Status.AllocatedResourceStatuses[storage]))
+				claim.Name, claim.Status.Capacity.Storage(), kube.Request(claim), claim.Status.AllocatedResourceStatuses[storage]))
 		}
 	}
 	return strings.Join(append(lines, fmt.Sprintf("policy: %+v", c.forPolicy().Report)), "\n")
@@ -104,7 +105,7 @@ func (c *cluster) policyState() plan.State {
 func (c *cluster) changeState(vc *v1alpha1.VolumeChange) change.State {
 	set, _ := c.locate(model.MemberIn(&vc.Spec))
 	world := change.State{
-		Now: c.now, Change: vc, Policy: c.policy, Classes: c.planClasses(), Attached: c.attached, Answer: c.answer,
+		Now: c.now, Change: vc, Policy: c.policy, Classes: c.planClasses(), Attached: c.attached(), Answer: c.answer,
 	}
 	if claim := c.claim(vc.Spec.SelectedClaim); claim != nil {
 		pods := pick.Where(sortedValues(set.Pods), func(pod *corev1.Pod) bool { return pod.Name == vc.Spec.Pod })
@@ -195,7 +196,7 @@ func describeChange(change *v1alpha1.VolumeChange) string {
 func (c *cluster) reconcileChange(name string) {
 	vc, pod := c.change(name), c.pod(model.MemberOfChange(name))
 	if model.HeldBy(pod) == name && !change.Holds(vc, pod) {
-		pod.Finalizers = nil
+		kube.Edit(c.around(pod.Name).Cluster, pod, func(pod *corev1.Pod) { pod.Finalizers = nil })
 		c.wrote("%s: release", name)
 		return
 	}
@@ -285,22 +286,6 @@ func (c *cluster) actors() []func() {
 	return append(actors, c.kubernetes()...)
 }
 
-func (c *cluster) kubernetes() []func() {
-	var actors []func()
-	for _, set := range c.sets {
-		actors = append(actors, func() { c.statefulSetController(set) }, func() { c.detacher(set) })
-		for _, pod := range sortedValues(set.Pods) {
-			actors = append(actors, func() { c.kubelet(c.locate(pod.Name)) })
-		}
-		actors = append(actors, func() {
-			for _, claim := range set.Claims {
-				c.resizer(claim)
-			}
-		})
-	}
-	return actors
-}
-
 // quietRounds outlasts the longest run of steps in which the operator only waits: its patience with a driver.
 const quietRounds = 8
 
@@ -308,14 +293,14 @@ const quietRounds = 8
 func (c *cluster) runUntil(done func() bool) bool {
 	for round, quiet := 0, 0; quiet < quietRounds; round++ {
 		c.require(round < 500, "the operator never stops writing")
-		writes, uids := len(c.writes), c.uids
+		writes, made := len(c.writes), c.made()
 		for _, step := range c.actors() {
 			if step(); done() {
 				return true
 			}
 		}
 		c.then(after(2 * time.Second))
-		if quiet++; len(c.writes) > writes || c.uids > uids {
+		if quiet++; len(c.writes) > writes || c.made() > made {
 			quiet = 0
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template"
+	"stowage.dev/stowage/test/kube"
 )
 
 // The reasons are spelled out in the tables, as users and their scripts read them.
@@ -71,7 +72,7 @@ var (
 )
 
 func storedSize(size string) edit {
-	return editSet(func(s *statefulset.Set) { s.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests = sized(size) })
+	return editSet(func(s *statefulset.Set) { s.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests = kube.Sized(size) })
 }
 
 func templateClass(class *string) edit {

@@ -20,6 +20,7 @@ import (
 	"stowage.dev/stowage/internal/volume/change"
 	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/preview"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -109,7 +110,7 @@ func TestPreviewForeseesWhatAChangeWouldMeet(t *testing.T) {
 	quotaOf := func(hard string) addition {
 		return func(w *preview.Input) {
 			limit := func(size string) corev1.ResourceList {
-				return corev1.ResourceList{corev1.ResourceRequestsStorage: sized(size)[storage]}
+				return corev1.ResourceList{corev1.ResourceRequestsStorage: kube.Sized(size)[storage]}
 			}
 			w.Quotas = []corev1.ResourceQuota{{Status: corev1.ResourceQuotaStatus{Hard: limit(hard), Used: limit("3Gi")}}}
 		}

@@ -10,6 +10,7 @@ import (
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/change"
 	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/test/kube"
 )
 
 // release makes up to so many of the plugin's writes for db-0, and reports whether that freed it.
@@ -54,7 +55,7 @@ func TestAReleaseAtAnyInstantLosesNothing(t *testing.T) {
 					free, refusal := s.release(own)
 					s.require(refusal == nil && own < 20, "after %d writes, %d of the plugin's end with %v", writes, own, refusal)
 					s.settle(s.kubernetes)
-					s.require(!free || job == "split" || ready(s.pods["db-0"]), "after %d writes, the released pod does not run", writes)
+					s.require(!free || job == "split" || kube.Ready(s.pods["db-0"]), "after %d writes, the released pod does not run", writes)
 					s.settle(s.everyone)
 					s.recover()
 					if free {
@@ -80,7 +81,7 @@ func rollingBackBoth(t *testing.T) (s *site, expectNoMix func()) {
 	s.rollBack(s.kept()...)
 	old := s.wantedBack.Clone()
 	return s, func() {
-		mounts := s.mounts[s.pods["db-0"].UID]
+		mounts := s.kube.Mounts[s.pods["db-0"].UID]
 		s.require(old.Has(mounts["data-db-0"]) == old.Has(mounts["wal-db-0"]), "the pod runs on %v", mounts)
 	}
 }

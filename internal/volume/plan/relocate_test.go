@@ -12,6 +12,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/test/kube"
 )
 
 var (
@@ -84,7 +85,7 @@ const keptName = "data-db-0-kept-1"
 func replaced(c *cluster) {
 	kept := &corev1.PersistentVolumeClaim{ObjectMeta: c.meta(keptName), Status: corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound}}
 	kept.Annotations = map[string]string{v1alpha1.ReplacedAnnotation: "data-db-0", v1alpha1.ReplacedInAnnotation: "db"}
-	kept.Spec.StorageClassName, kept.Spec.Resources.Requests = new(offline), sized("4Gi")
+	kept.Spec.StorageClassName, kept.Spec.Resources.Requests = new(offline), kube.Sized("4Gi")
 	c.db().Kept = append(c.db().Kept, kept)
 	c.then(mayMove, keepFor("72h"))
 }

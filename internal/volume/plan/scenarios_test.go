@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"stowage.dev/stowage/test/kube"
 )
 
 // act is a turn of events, and how the model cluster comes to rest after it.
@@ -102,7 +104,7 @@ func TestGrowthFromStartToEnd(t *testing.T) {
 			{given{resizerStopped(false), after(time.Minute)}, satisfied, "", "db-2 " + eachOnce},
 		},
 		"maxDowntime passes mid-expansion": {
-			{given{heldAsked, resizerStopped(true), driverSaid("data-db-2", ""), after(15 * time.Minute)}, "DowntimeExceeded", "", "db-2"},
+			{given{heldAsked, resizerStopped(true), driverAsked("data-db-2"), after(15 * time.Minute)}, "DowntimeExceeded", "", "db-2"},
 			{given{diskGrew("data-db-2"), resizerStopped(false)}, satisfied, "", eachOnce},
 		},
 	} {
@@ -130,9 +132,9 @@ func TestAnInterruptionAtAnyStepFreesThePod(t *testing.T) {
 				if len(c.heldPods()) != 1 {
 					t.Fatalf("no pod is held to begin with\n%s", c)
 				}
-				evictions, asked := len(c.evicted), request(c.claim("data-db-2"))
+				evictions, asked := len(c.evicted), kube.Request(c.claim("data-db-2"))
 				c.then(interruption, stepped(2))
-				if len(c.heldPods()) > 0 || len(c.evicted) > evictions || !asked.Equal(*request(c.claim("data-db-2"))) {
+				if len(c.heldPods()) > 0 || len(c.evicted) > evictions || !asked.Equal(*kube.Request(c.claim("data-db-2"))) {
 					t.Errorf("the change went on\n%s", c)
 				}
 			})

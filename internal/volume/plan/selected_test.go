@@ -13,6 +13,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
+	"stowage.dev/stowage/test/kube"
 )
 
 func selectingClaims(names ...string) edit {
@@ -116,8 +117,8 @@ func TestTheChangesOfAClaimThatIsNoLongerSelectedGo(t *testing.T) {
 func TestAChangeIsCancelledOnceItsClaimIsNotSelected(t *testing.T) {
 	c := newCluster(t, selectingClaims(filling), overrideSize("2Gi"), planned)
 	c.claim(filling).Labels = nil
-	if c.then(changed); c.db().Changes[0].Status.Step != v1alpha1.StepCancelled || request(c.claim(filling)).String() != "1Gi" {
-		t.Errorf("The change is %s, and the claim asks for %s.", c.db().Changes[0].Status.Step, request(c.claim(filling)))
+	if c.then(changed); c.db().Changes[0].Status.Step != v1alpha1.StepCancelled || kube.Request(c.claim(filling)).String() != "1Gi" {
+		t.Errorf("The change is %s, and the claim asks for %s.", c.db().Changes[0].Status.Step, kube.Request(c.claim(filling)))
 	}
 }
 

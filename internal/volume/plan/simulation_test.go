@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"regexp"
+	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -22,6 +24,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv("RAPID_SEED") == "" {
 		must.Do(flag.Set("rapid.seed", "1"))
 	}
+	debug.SetGCPercent(400) // The heap is tiny, and decisions make much garbage.
 	os.Exit(m.Run())
 }
 
@@ -139,7 +142,7 @@ var events = map[string]func(*rapid.T, *cluster){
 	},
 	"a claim is enlarged by hand": func(t *rapid.T, c *cluster) {
 		claim, size := c.claim(anyVolume(t)+"-"+anyPod(t)), resource.MustParse(anySize(t))
-		if claim != nil && size.Cmp(*request(claim)) > 0 {
+		if claim != nil && size.Cmp(*kube.Request(claim)) > 0 {
 			c.then(askedByHand(claim.Name, size.String()))
 		}
 	},

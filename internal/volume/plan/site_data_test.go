@@ -14,6 +14,7 @@ import (
 	"stowage.dev/stowage/internal/mover"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/moverpod"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -55,7 +56,7 @@ func podOfClaim(claim string) string {
 
 // write appends to a pod's streams, each on the volume that its layout has for it.
 func (s *site) write(pod *corev1.Pod) {
-	mounts, owner := s.mounts[pod.UID], podOfClaim(pod.Spec.Volumes[0].PersistentVolumeClaim.ClaimName)
+	mounts, owner := s.kube.Mounts[pod.UID], podOfClaim(pod.Spec.Volumes[0].PersistentVolumeClaim.ClaimName)
 	for _, stream := range []string{"data-" + owner, "wal-" + owner} {
 		homes := []string{"all-" + owner, stream, "data-" + owner}
 		if !isMember(pod) {
@@ -80,11 +81,11 @@ func (s *site) jobOf(pod *corev1.Pod) (job mover.Job, diskAt func(path string) m
 	must.Do(json.Unmarshal([]byte(pod.Spec.Containers[0].Args[2]), &job))
 	return job, func(path string) map[string]int {
 		i := slices.IndexFunc(pod.Spec.Containers[0].VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.MountPath == path })
-		return s.disks[s.mounts[pod.UID][pod.Spec.Volumes[i].PersistentVolumeClaim.ClaimName]]
+		return s.disks[s.kube.Mounts[pod.UID][pod.Spec.Volumes[i].PersistentVolumeClaim.ClaimName]]
 	}
 }
 
-func (s *site) runInspector(pod *corev1.Pod) {
+func (s *site) runInspector(pod *corev1.Pod) kube.Container {
 	result := mover.Result{RootOnly: s.rootOnly}
 	job, diskAt := s.jobOf(pod)
 	for i, volume := range job.Volumes {
@@ -92,7 +93,7 @@ func (s *site) runInspector(pod *corev1.Pod) {
 			result = mover.Result{Failure: mover.NotEmpty, Message: `it has "ledger"`, Occupied: append(result.Occupied, i)}
 		}
 	}
-	s.moverReports(pod, result)
+	return moverReports(result)
 }
 
 // leaveSpare makes a volume Available that is deleted with its next claim.
@@ -101,7 +102,7 @@ func (s *site) leaveSpare(class string, disk map[string]int) {
 		return
 	}
 	s.volumes[spare] = &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: spare}, Spec: corev1.PersistentVolumeSpec{
-		Capacity: sized("8Gi"), StorageClassName: class, PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimDelete,
+		Capacity: kube.Sized("8Gi"), StorageClassName: class, PersistentVolumeReclaimPolicy: corev1.PersistentVolumeReclaimDelete,
 	}}
 	s.disks[spare], s.ledgerLeft = disk, len(disk) > 0
 }
@@ -115,7 +116,8 @@ func (s *site) takeLedgerAway() {
 	s.require(volume.Spec.ClaimRef == nil && len(volume.Annotations) == 0 && volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete,
 		"the spare was not handed back as it was found")
 	s.ledgerLeft = false
-	s.reclaim(spare)
+	delete(s.volumes, spare)
+	delete(s.disks, spare)
 }
 
 // copyPass makes one pass of a mover's job. One that fails leaves the destination torn.
@@ -140,38 +142,36 @@ func (s *site) copyPass(pod *corev1.Pod, whole bool) {
 	}
 }
 
-func (s *site) runMover(pod *corev1.Pod) {
+func (s *site) runMover(pod *corev1.Pod) kube.Container {
 	switch refusal := s.refuses(pod); {
 	case refusal.Failure != "":
-		s.moverReports(pod, refusal)
+		return moverReports(refusal)
 	case s.moverFails != "":
 		s.copyPass(pod, false)
-		s.moverReports(pod, mover.Result{Failure: s.moverFails, Message: noLuck})
-	case !ready(pod):
+		return moverReports(mover.Result{Failure: s.moverFails, Message: noLuck})
+	case !kube.Ready(pod):
 		s.copyPass(pod, true)
-		s.setReady(pod)
 	}
+	return kube.Container{Ready: true}
 }
 
 // finishMover takes two steps, so that things can happen between the last pass and its result.
-func (s *site) finishMover(pod *corev1.Pod) {
+func (s *site) finishMover(pod *corev1.Pod) kube.Container {
 	if pod.Status.StartTime == nil {
 		s.copyPass(pod, true)
-		pod.Status.StartTime = new(metav1.NewTime(s.now))
-		return
+		kube.EditStatus(s.kube, pod, func(pod *corev1.Pod) { pod.Status.StartTime = new(metav1.NewTime(s.now)) })
+		return kube.Container{Ready: kube.SaysReady(pod)}
 	}
 	result := mover.Result{FinalBegan: pod.Status.StartTime.Time}
 	if s.moverFails != "" {
 		s.copyPass(pod, false)
 		result.Failure, result.Message = s.moverFails, noLuck
 	}
-	s.moverReports(pod, result)
+	return moverReports(result)
 }
 
-func (s *site) moverReports(pod *corev1.Pod, result mover.Result) {
-	text, err := json.Marshal(result)
-	must.Do(err)
-	s.end(pod, int32(min(len(result.Failure), 1)), string(text))
+func moverReports(result mover.Result) kube.Container {
+	return kube.Exited(int32(min(len(result.Failure), 1)), string(must.Get(json.Marshal(result))))
 }
 
 // kill ends a pod's container with no warning.
@@ -182,13 +182,17 @@ func (s *site) kill(pod *corev1.Pod) {
 	if isMover(pod) {
 		s.copyPass(pod, false)
 	}
-	s.end(pod, 137, "")
+	s.kube.Report(pod, kube.Exited(kube.Killed, ""))
+}
+
+func (s *site) giveUp(claim *corev1.PersistentVolumeClaim) {
+	s.forfeited.Insert(podOfClaim(claim.Name))
+	s.everForfeit = true
 }
 
 func (s *site) forfeit(claim *corev1.PersistentVolumeClaim) {
-	s.forfeited.Insert(podOfClaim(claim.Name))
-	s.everForfeit = true
-	s.deleteClaim(claim)
+	s.giveUp(claim)
+	s.api.Delete(claim)
 }
 
 // checkData finds each stream's last write on a volume that nothing is about to reclaim.
@@ -216,8 +220,8 @@ func (s *site) checkData() {
 }
 
 func (s *site) lasts(volume *corev1.PersistentVolume) bool {
-	claim := s.claims[refOf(volume).Name]
-	return volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain || refOf(volume).UID == "" ||
+	claim := s.claims[kube.ClaimRef(volume).Name]
+	return volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain || kube.ClaimRef(volume).UID == "" ||
 		(claim != nil && claim.UID == volume.Spec.ClaimRef.UID && (claim.DeletionTimestamp == nil || s.doomedByMistake))
 }
 
@@ -227,7 +231,7 @@ func (s *site) checkTidy() {
 		s.require(!model.Busy(change), "change %s is not done", change.Name)
 	}
 	for _, pod := range s.pods {
-		s.require(isMember(pod) && len(pod.Finalizers) == 0 && ready(pod), "pod %s is left over, held or down", pod.Name)
+		s.require(isMember(pod) && len(pod.Finalizers) == 0 && kube.Ready(pod), "pod %s is left over, held or down", pod.Name)
 	}
 	for _, claim := range s.claims {
 		waits := claim.Spec.DataSourceRef != nil && !s.upgraded()
@@ -235,7 +239,7 @@ func (s *site) checkTidy() {
 			"claim %s is left over", claim.Name)
 	}
 	for _, volume := range s.volumes {
-		claim := s.claims[refOf(volume).Name]
+		claim := s.claims[kube.ClaimRef(volume).Name]
 		inUse := claim != nil && claim.Spec.VolumeName == volume.Name
 		// A volume whose claim the user deletes in the middle of a swap stays retained.
 		if volume.Name == foreign || volume.Spec.ClaimRef == nil || (!inUse && s.everForfeit) {

@@ -21,6 +21,7 @@ import (
 	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/target"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
+	"stowage.dev/stowage/test/kube"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -28,7 +29,7 @@ import (
 
 // decide compares the input before and after only now and then, as that is slow.
 func decide[World, Decision any](s *site, world World, decision func(World) Decision) Decision {
-	if s.decisions++; (s.decisions+s.serial)%41 != 0 {
+	if s.decisions++; (s.decisions+s.api.Serial)%41 != 0 {
 		return decision(world)
 	}
 	before, err := json.Marshal(world)
@@ -73,7 +74,7 @@ func (s *site) policyState() plan.State {
 
 func (s *site) wrote(format string, args ...any) {
 	s.writes++
-	s.ticks++
+	s.api.Version++
 	s.note(format, args...)
 }
 
@@ -90,12 +91,12 @@ func (s *site) reconcilePolicy() {
 		s.wrote("create %s %s", change.Name, change.Spec.Operation)
 	}
 	for _, change := range next.Delete {
-		s.markDeleted(s.changes[change.Name])
+		s.api.Delete(s.changes[change.Name])
 		s.wrote("delete %s", change.Name)
 	}
 	for _, kept := range next.Release {
 		s.require(s.mayMove() && s.now.Sub(kept.CreationTimestamp.Time) >= 72*time.Hour, "claim %s may not be released", kept.Name)
-		s.deleteClaim(kept)
+		s.api.Delete(kept)
 		s.wrote("release %s", kept.Name)
 	}
 }
@@ -161,7 +162,7 @@ func (s *site) comeback(pod *corev1.Pod) eviction.State {
 		"node": {ObjectMeta: metav1.ObjectMeta{Name: "node"}, Spec: corev1.NodeSpec{Unschedulable: s.cordoned}}, "other": {},
 	}}
 	for name, claim := range s.claims {
-		if pod != nil && slices.Contains(claimNames(pod), name) {
+		if pod != nil && slices.Contains(kube.ClaimNames(pod), name) {
 			state.Claims[name] = claim
 		}
 	}
@@ -177,13 +178,12 @@ func (s *site) saveDeletedClaims(pod *corev1.Pod, vc *v1alpha1.VolumeChange) boo
 	switch object := next.Object.DeepCopyObject().(type) {
 	case *corev1.PersistentVolume:
 		s.require(object.Name != foreign, "another namespace's volume is written")
-		s.volumes[object.Name] = object
+		s.api.Put(object)
 	case *corev1.Pod:
 		pod.Annotations = object.Annotations
 	case *corev1.PersistentVolumeClaim:
 		s.storeClaim(vc, next.Verb, object)
 	}
-	s.purge()
 	s.wrote("%s %s, to save a deleted claim", next.Verb, next.Object.GetName())
 	return true
 }
@@ -194,7 +194,7 @@ func (s *site) awaitColdMover(vc *v1alpha1.VolumeChange) bool {
 	}
 	next, due := change.ForColdMover(vc, s.pods[model.MoverName(vc)], s.now)
 	if due {
-		s.ticks++ // It waits for the clock, and not for ever.
+		s.api.Version++ // It waits for the clock, and not for ever.
 		s.act(vc, next)
 	}
 	return due
@@ -243,7 +243,7 @@ func (s *site) act(vc *v1alpha1.VolumeChange, next change.Action) *change.Answer
 		metav1.SetMetaDataAnnotation(&next.Pod.ObjectMeta, v1alpha1.HeldByAnnotation, vc.Name)
 	case change.Evict:
 		s.checkRoom(next.Pod)
-		for _, name := range claimNames(next.Pod) {
+		for _, name := range kube.ClaimNames(next.Pod) {
 			claim := s.claims[name]
 			s.require(next.Pod.Spec.NodeName == "" || (claim != nil && claim.DeletionTimestamp == nil), "pod %s is evicted, and loses claim %s", next.Pod.Name, name)
 		}
@@ -263,11 +263,11 @@ func (s *site) act(vc *v1alpha1.VolumeChange, next change.Action) *change.Answer
 func (s *site) checkRoom(pod *corev1.Pod) {
 	down := int(*s.set.Spec.Replicas) + 1
 	for _, other := range s.pods {
-		if _, ordinal, _ := model.SplitNumber(other.Name); isMember(other) && ordinal < int(*s.set.Spec.Replicas) && ready(other) {
+		if _, ordinal, _ := model.SplitNumber(other.Name); isMember(other) && ordinal < int(*s.set.Spec.Replicas) && kube.Ready(other) {
 			down--
 		}
 	}
-	s.require(!ready(pod) || down <= int(ptr.Deref(s.policy.Spec.MaxUnavailable, 1)), "evicting %s has %d pods down", pod.Name, down)
+	s.require(!kube.Ready(pod) || down <= int(ptr.Deref(s.policy.Spec.MaxUnavailable, 1)), "evicting %s has %d pods down", pod.Name, down)
 }
 
 func (s *site) store(vc *v1alpha1.VolumeChange, next change.Action) {
@@ -275,7 +275,7 @@ func (s *site) store(vc *v1alpha1.VolumeChange, next change.Action) {
 	case *corev1.PersistentVolume:
 		s.checkVolumeWrite(vc, s.volumes[object.Name], object)
 		s.require(next.Verb == change.Patch, "volume %s is created or deleted", object.Name)
-		s.volumes[object.Name] = object
+		s.api.Put(object)
 	case *corev1.PersistentVolumeClaim:
 		s.storeClaim(vc, next.Verb, object)
 	case *corev1.Pod:
@@ -283,34 +283,31 @@ func (s *site) store(vc *v1alpha1.VolumeChange, next change.Action) {
 		s.require(isMover(object) && (old == nil) == (next.Verb == change.Create), "pod %s may not be written", object.Name)
 		switch next.Verb {
 		case change.Create:
-			s.addPod(object)
+			s.create(object)
 		case change.Delete:
 			s.deletePod(old, next.Grace)
 		default:
-			s.require(old.DeletionTimestamp == nil || len(object.Finalizers) <= len(old.Finalizers), "pod %s takes no new finalizer", object.Name)
-			s.pods[object.Name] = object
+			s.api.Put(object)
 		}
 	case *v1alpha1.VolumeChange:
-		s.changes[object.Name] = object
+		s.api.Put(object)
 	}
-	s.purge()
 }
 
 func (s *site) storeClaim(vc *v1alpha1.VolumeChange, verb change.Verb, claim *corev1.PersistentVolumeClaim) {
 	s.require(claim.Namespace == "shop" && claim.Spec.VolumeName != foreign, "claim %s reaches into another namespace", claim.Name)
 	switch verb {
 	case change.Create:
-		s.require(s.claims[claim.Name] == nil, "claim %s exists", claim.Name)
-		s.addClaim(claim)
-		s.require(!s.orphaned(claim) || s.forfeited.Has(podOfClaim(claim.Name)), "claim %s is made for an owner that is gone", claim.Name)
+		s.create(claim)
+		s.require(!s.kube.IsGarbage(claim) || s.forfeited.Has(podOfClaim(claim.Name)), "claim %s is made for an owner that is gone", claim.Name)
 	case change.Delete:
 		scaffold := claim.Spec.VolumeName == "" || (claim.Annotations[v1alpha1.ChangeAnnotation] == vc.Name && model.KeptIn(claim) == "")
 		volume := s.volumes[claim.Spec.VolumeName]
 		s.require(scaffold || (vc.Status.Committed && volume != nil && volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain),
 			"claim %s is deleted outside a swap, or its volume is not retained", claim.Name)
-		s.deleteClaim(s.claims[claim.Name])
+		s.api.Delete(s.claims[claim.Name])
 	default:
-		s.claims[claim.Name] = claim
+		s.api.Put(claim)
 	}
 }
 
@@ -341,14 +338,16 @@ func (s *site) operator() []func() {
 
 func (s *site) everyone() []func() { return append(s.operator(), s.kubernetes()...) }
 
+func (s *site) allButTheSet() []func() { return append(s.operator(), s.kubernetes()[1:]...) }
+
 // runUntil gives actors a turn each second. It gives up when nothing happens any more.
 func (s *site) runUntil(actors func() []func(), done func() bool) bool {
 	for round, quiet := 0, 0; quiet < 2; round++ {
 		s.require(round < 1000, "the site never settles")
-		ticks := s.ticks
+		ticks := s.api.Version
 		for _, step := range actors() {
-			before := s.ticks
-			if step(); s.ticks > before {
+			before := s.api.Version
+			if step(); s.api.Version > before {
 				s.checkData()
 			}
 			if done() {
@@ -356,7 +355,7 @@ func (s *site) runUntil(actors func() []func(), done func() bool) bool {
 			}
 		}
 		s.now = s.now.Add(time.Second)
-		if quiet++; s.ticks > ticks {
+		if quiet++; s.api.Version > ticks {
 			quiet = 0
 		}
 	}

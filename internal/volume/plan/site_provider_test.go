@@ -49,7 +49,7 @@ func (s *site) publish(pod *corev1.Pod, mounts map[string]string) bool {
 	for _, volume := range pod.Spec.Volumes {
 		name := mounts[volume.PersistentVolumeClaim.ClaimName]
 		for _, other := range s.pods {
-			if !slices.Contains(sortedValues(s.mounts[other.UID]), name) || !isMover(pod) || moverpod.Inspects(pod) {
+			if !slices.Contains(sortedValues(s.kube.Mounts[other.UID]), name) || !isMover(pod) || moverpod.Inspects(pod) {
 				continue
 			}
 			// Stowage cannot keep a pod from a cold mover if it is released by hand, or comes back in the middle of a fill.
@@ -72,7 +72,7 @@ func (s *site) failMount(pod *corev1.Pod, volume string) {
 	count := s.failedMounts[pod.UID].Count + 1
 	s.failedMounts[pod.UID] = corev1.Event{Count: count, Message: `MountVolume.SetUp failed for volume "` + volume + `" : ` + s.secondMount}
 	if count < 10 {
-		s.ticks++
+		s.api.Version++
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -20,6 +21,7 @@ import (
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
+	"stowage.dev/stowage/test/kube"
 )
 
 // jobs each return a site whose policy has just been asked for something.
@@ -182,9 +184,15 @@ func (s *site) recover() {
 	s.require(s.writes == writes, "a settled site is still at work")
 }
 
+var madeElsewhere = regexp.MustCompile(`Something else made claim (\S+) on another volume`)
+
 func (s *site) followRemedy(report report.Report) {
 	if report.Reason == v1alpha1.ReasonDestinationNotEmpty {
 		s.takeLedgerAway()
+	}
+	if named := madeElsewhere.FindStringSubmatch(report.Message); named != nil {
+		s.api.Delete(s.claims[named[1]])
+		s.settle(s.allButTheSet) // Its controller backs off, as it cannot make the pod.
 	}
 	for _, claim := range s.claims {
 		if report.Reason == v1alpha1.ReasonRolledBack {
@@ -192,7 +200,7 @@ func (s *site) followRemedy(report report.Report) {
 		}
 	}
 	for _, pod := range s.pods {
-		doomed := slices.ContainsFunc(claimNames(pod), func(name string) bool {
+		doomed := slices.ContainsFunc(kube.ClaimNames(pod), func(name string) bool {
 			return s.forfeited.Has(pod.Name) && (s.claims[name] == nil || s.claims[name].DeletionTimestamp != nil)
 		})
 		if doomed || (report.Stalled && strings.Contains(report.Message, "Delete pod "+pod.Name)) {
@@ -213,7 +221,7 @@ func (s *site) releaseByHand(pod *corev1.Pod) {
 			delete(s.claims, name)
 		}
 		if successor := new(corev1.PersistentVolumeClaim); s.claims[name] == nil && json.Unmarshal([]byte(move.Successor), successor) == nil {
-			s.addClaim(successor)
+			s.create(successor)
 		}
 		claim := s.claims[name]
 		if claim == nil || s.volumes[claim.Spec.VolumeName] == nil {
@@ -242,7 +250,7 @@ func (s *site) forge(change *v1alpha1.VolumeChange, pick func(int) int) {
 func (s *site) downgrade() {
 	name := s.layout.fill.Name + "-db-"
 	used := slices.ContainsFunc(sortedValues(s.volumes), func(v *corev1.PersistentVolume) bool {
-		return strings.HasPrefix(refOf(v).Name, name) && podOfClaim(refOf(v).Name) != ""
+		return strings.HasPrefix(kube.ClaimRef(v).Name, name) && podOfClaim(kube.ClaimRef(v).Name) != ""
 	})
 	if !s.upgraded() || used || s.policy == nil {
 		return
@@ -276,8 +284,8 @@ func (s *site) hasAny(ordinal int) bool {
 
 func (s *site) admitStranger(pick func(int) int) {
 	if s.pods[stranger] == nil {
-		volumes := []corev1.Volume{mounting("data", fmt.Sprint("data-db-", pick(2)))}
-		s.addPod(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: stranger}, Spec: corev1.PodSpec{Volumes: volumes}})
+		volumes := []corev1.Volume{kube.ClaimVolume("data", fmt.Sprint("data-db-", pick(2)))}
+		s.create(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: stranger}, Spec: corev1.PodSpec{Volumes: volumes, Containers: []corev1.Container{{Name: stranger}}}})
 	}
 }
 
@@ -324,7 +332,7 @@ var mishaps = map[string]func(*site, func(int) int){
 	},
 	"the policy is deleted": func(s *site, _ func(int) int) { s.policy = nil },
 	"the change is deleted": func(s *site, pick func(int) int) {
-		onOne(pick, s.changes, model.Busy, func(change *v1alpha1.VolumeChange) { s.markDeleted(change) })
+		onOne(pick, s.changes, model.Busy, func(change *v1alpha1.VolumeChange) { s.api.Delete(change) })
 	},
 	"a status is forged": func(s *site, pick func(int) int) {
 		onOne(pick, s.changes, model.Busy, func(change *v1alpha1.VolumeChange) { s.forge(change, pick) })
@@ -374,8 +382,7 @@ var mishaps = map[string]func(*site, func(int) int){
 func (s *site) deleteSet() {
 	for _, claim := range s.claims {
 		if len(claim.OwnerReferences) > 0 {
-			s.forfeited.Insert(podOfClaim(claim.Name))
-			s.everForfeit = true
+			s.giveUp(claim)
 		}
 	}
 	s.set = nil

@@ -74,10 +74,10 @@ func TestMovesThatAnEarlierReleaseBeganAreFinished(t *testing.T) {
 func (stored storedSite) open(t failer) *site {
 	s := jobs[stored.Job](t, 1)
 	s.progress = mover.Progress{Bytes: 1 << 30, BytesPerSecond: 1 << 30} // Not every release's mover predicts its last pass.
-	s.now, s.serial, s.log = stored.Now, stored.Serial, nil
+	s.now, s.api.Serial, s.log = stored.Now, stored.Serial, nil
 	s.policy, s.declared = stored.Policy, *stored.Policy.Spec.DeepCopy()
 	s.set, s.manifest = stored.Set, stored.Set.DeepCopy()
-	s.changes, s.pods, s.claims, s.volumes, s.mounts = stored.Changes, stored.Pods, stored.Claims, stored.Volumes, stored.Mounts
+	s.changes, s.pods, s.claims, s.volumes, s.kube.Mounts = stored.Changes, stored.Pods, stored.Claims, stored.Volumes, stored.Mounts
 	s.disks, s.acked, s.last, s.wantedBack = stored.Disks, stored.Acked, stored.Last, sets.New(stored.WantedBack...)
 	return s
 }
@@ -93,7 +93,7 @@ func writeSample(t *testing.T, path string) {
 			moment := s.moment()
 			line, err := json.Marshal(storedSite{
 				job, moment, s.now, s.policy, s.set, s.changes, s.pods, s.claims, s.volumes,
-				s.mounts, s.disks, s.acked, sets.List(s.wantedBack), s.last, s.serial,
+				s.kube.Mounts, s.disks, s.acked, sets.List(s.wantedBack), s.last, s.api.Serial,
 			})
 			must.Do(err)
 			moments[moment] = append(moments[moment], line)

@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -18,6 +19,7 @@ import (
 	"stowage.dev/stowage/internal/mover"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/test/kube"
 )
 
 // site is a namespace with set db, its policy, and the volumes and data behind its claims. No class of it expands, so
@@ -35,8 +37,9 @@ type site struct {
 	pods     map[string]*corev1.Pod
 	claims   map[string]*corev1.PersistentVolumeClaim
 	volumes  map[string]*corev1.PersistentVolume
-	// mounts maps a pod's claims to the volumes that they had when it started.
-	mounts map[types.UID]map[string]string
+	// api keeps its objects in the fields above. Its Version counts all that happens, also what changes no object.
+	api  *kube.Memory
+	kube *kube.Cluster
 	ledger
 
 	quotaFull, unschedulable, draining bool
@@ -54,8 +57,8 @@ type site struct {
 	forged bool
 
 	log []string
-	// serial numbers objects, ticks counts all that happens, and writes what the operator does.
-	serial, ticks, writes, decisions int
+	// writes counts what the operator does.
+	writes, decisions int
 }
 
 // layout is the claim templates before and after an upgrade, and the volume that the upgrade needs filled.
@@ -91,10 +94,8 @@ var siteClasses = model.Classes{All: []storagev1.StorageClass{
 func newSite(t failer, l layout, replicas int32, options ...func(*appsv1.StatefulSet)) *site {
 	s := &site{
 		t: t, now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), layout: l,
-		changes: map[string]*v1alpha1.VolumeChange{}, pods: map[string]*corev1.Pod{},
-		claims: map[string]*corev1.PersistentVolumeClaim{}, volumes: map[string]*corev1.PersistentVolume{},
-		mounts: map[types.UID]map[string]string{}, progress: mover.Progress{FinalMillis: 1},
-		ledger: ledger{disks: map[string]map[string]int{}, acked: map[string]int{}, forfeited: sets.New[string](), wantedBack: sets.New[string]()},
+		progress: mover.Progress{FinalMillis: 1},
+		ledger:   ledger{disks: map[string]map[string]int{}, acked: map[string]int{}, forfeited: sets.New[string](), wantedBack: sets.New[string]()},
 		declared: v1alpha1.VolumePolicySpec{
 			Target: v1alpha1.Target{StatefulSet: "db"}, Allow: v1alpha1.AllowShrink, KeepReplaced: "72h", TemplateSync: v1alpha1.TemplateSyncKeep,
 		},
@@ -102,8 +103,9 @@ func newSite(t failer, l layout, replicas int32, options ...func(*appsv1.Statefu
 			Replicas: &replicas, PersistentVolumeClaimRetentionPolicy: &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{},
 		}},
 	}
+	s.startKubernetes()
 	s.volumes[foreign] = &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: foreign}, Spec: corev1.PersistentVolumeSpec{
-		Capacity: sized("2Gi"), ClaimRef: &corev1.ObjectReference{Namespace: "bank", Name: "data-db-0", UID: "theirs"},
+		Capacity: kube.Sized("2Gi"), ClaimRef: &corev1.ObjectReference{Namespace: "bank", Name: "data-db-0", UID: "theirs"},
 	}}
 	s.setTemplates(l.before)
 	for _, option := range options {
@@ -130,9 +132,9 @@ func deletingClaims(set *appsv1.StatefulSet) {
 }
 
 func (s *site) meta(name string) metav1.ObjectMeta {
-	s.serial++
-	s.ticks++
-	return metav1.ObjectMeta{Namespace: "shop", Name: name, UID: types.UID(fmt.Sprintf("%08d", s.serial)), CreationTimestamp: metav1.NewTime(s.now)}
+	s.api.Serial++
+	s.api.Version++
+	return metav1.ObjectMeta{Namespace: "shop", Name: name, UID: types.UID(fmt.Sprintf("%08d", s.api.Serial)), CreationTimestamp: metav1.NewTime(s.now)}
 }
 
 func (s *site) note(format string, args ...any) {
@@ -154,7 +156,7 @@ func (s *site) String() string {
 		lines = append(lines, fmt.Sprintf("claim %s %s: %s %s, going %t", claim.Name, claim.UID, claim.Status.Phase, claim.Spec.VolumeName, claim.DeletionTimestamp != nil))
 	}
 	for _, volume := range sortedValues(s.volumes) {
-		ref := refOf(volume)
+		ref := kube.ClaimRef(volume)
 		lines = append(lines, fmt.Sprintf("volume %s: for %s %s, %s, stamp %q, has %v", volume.Name, ref.Name, ref.UID,
 			volume.Spec.PersistentVolumeReclaimPolicy, volume.Annotations[v1alpha1.StampAnnotation], s.disks[volume.Name]))
 	}
@@ -171,7 +173,7 @@ func (s *site) setTemplates(names []string) {
 	spec.VolumeClaimTemplates, spec.Template.Spec.Containers = nil, []corev1.Container{{Name: "server"}}
 	for _, name := range names {
 		template := corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: name}}
-		template.Spec.StorageClassName, template.Spec.Resources.Requests = new(eager), sized("2Gi")
+		template.Spec.StorageClassName, template.Spec.Resources.Requests = new(eager), kube.Sized("2Gi")
 		spec.VolumeClaimTemplates = append(spec.VolumeClaimTemplates, template)
 		spec.Template.Spec.Containers[0].VolumeMounts = append(spec.Template.Spec.Containers[0].VolumeMounts, corev1.VolumeMount{Name: name})
 	}
@@ -181,7 +183,10 @@ func (s *site) applySet() {
 	if s.set == nil {
 		s.set = &appsv1.StatefulSet{ObjectMeta: s.meta("db")}
 	}
-	s.set.Spec = *s.manifest.Spec.DeepCopy()
+	if !equality.Semantic.DeepEqual(&s.set.Spec, &s.manifest.Spec) {
+		s.set.Spec = *s.manifest.Spec.DeepCopy()
+		s.set.Generation++
+	}
 }
 
 func (s *site) applyPolicy() {
@@ -208,23 +213,13 @@ func (s *site) rollBack(claims ...*corev1.PersistentVolumeClaim) {
 	s.applyPolicy()
 }
 
-func (s *site) orphanSet() {
-	for _, pod := range s.pods {
-		pod.OwnerReferences = slices.DeleteFunc(pod.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.Kind == "StatefulSet" })
-	}
-	for _, claim := range s.claims {
-		claim.OwnerReferences = nil
-	}
-	s.set = nil
-}
-
 // reshape replaces the set by one with other templates. Its pods run on if the new one still has all their volumes.
 func (s *site) reshape(templates []string) {
 	if len(templates) > len(s.manifest.Spec.VolumeClaimTemplates) && templates[0] == s.manifest.Spec.VolumeClaimTemplates[0].Name {
 		s.orphanSet()
 	} else {
 		s.set = nil
-		s.collectGarbage()
+		s.kube.CollectGarbage()
 	}
 	s.setTemplates(templates)
 	s.applySet()

@@ -11,6 +11,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template"
+	"stowage.dev/stowage/test/kube"
 )
 
 func TestWhenASetIsRecreated(t *testing.T) {
@@ -69,7 +70,7 @@ func TestWhenASetIsRecreated(t *testing.T) {
 }
 
 func TestWhenALapsedWishIsRemoved(t *testing.T) {
-	revertedUnseen := all(grow, editSet(func(s *statefulset.Set) { s.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests = sized("1Gi") }))
+	revertedUnseen := all(grow, editSet(func(s *statefulset.Set) { s.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests = kube.Sized("1Gi") }))
 	for name, c := range map[string]struct {
 		given   given
 		removed bool
