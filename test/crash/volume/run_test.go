@@ -130,6 +130,12 @@ func (s *site) followRemedy(message string) {
 			s.delete(s.user, change)
 		}
 	}
+	for _, claim := range s.claims() {
+		if strings.Contains(message, "Something else made claim "+claim.Name+" on another volume") {
+			s.delete(s.user, claim)
+			s.rest(s.runOperator) // The set's controller backs off, as it cannot make the held pod.
+		}
+	}
 	if strings.Contains(message, "Put that back in spec.volumes") {
 		s.flow.ask(s)
 		s.applyPolicy()
