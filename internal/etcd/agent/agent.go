@@ -7,11 +7,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"stowage.dev/stowage/internal/etcd/contract"
-	"stowage.dev/stowage/internal/kit/release"
 	"sync"
 	"syscall"
 	"time"
+
+	"stowage.dev/stowage/internal/etcd/contract"
+	"stowage.dev/stowage/internal/kit/release"
 )
 
 // Options describe one member.

@@ -4,10 +4,11 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"stowage.dev/stowage/internal/etcd/contract"
-	"stowage.dev/stowage/internal/workload/agentapi"
 	"strconv"
 	"strings"
+
+	"stowage.dev/stowage/internal/etcd/contract"
+	"stowage.dev/stowage/internal/workload/agentapi"
 )
 
 // quota is zero if the user has set one.
@@ -78,9 +79,9 @@ func (o Options) tlsFlags() []string {
 	flags := []string{"--peer-skip-client-san-verification"}
 	for _, prefix := range []string{"--", "--peer-"} {
 		flags = append(flags, prefix+"client-cert-auth",
-			prefix+"cert-file="+filepath.Join(o.Files, contract.CertificateFile),
-			prefix+"key-file="+filepath.Join(o.Files, contract.KeyFile),
-			prefix+"trusted-ca-file="+filepath.Join(o.Files, contract.AuthorityFile))
+			prefix+"cert-file="+filepath.Join(o.Files, agentapi.CertificateFile),
+			prefix+"key-file="+filepath.Join(o.Files, agentapi.KeyFile),
+			prefix+"trusted-ca-file="+filepath.Join(o.Files, agentapi.AuthorityFile))
 	}
 	return flags
 }

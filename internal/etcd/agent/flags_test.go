@@ -3,9 +3,10 @@ package agent
 import (
 	"os"
 	"slices"
-	"stowage.dev/stowage/internal/etcd/contract"
 	"strings"
 	"testing"
+
+	"stowage.dev/stowage/internal/etcd/contract"
 )
 
 func TestQuota(t *testing.T) {

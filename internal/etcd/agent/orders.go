@@ -3,8 +3,9 @@ package agent
 import (
 	"errors"
 	"fmt"
-	"stowage.dev/stowage/internal/etcd/contract"
 	"time"
+
+	"stowage.dev/stowage/internal/etcd/contract"
 )
 
 const (

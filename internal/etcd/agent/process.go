@@ -9,10 +9,11 @@ import (
 	"os"
 	"os/exec"
 	"slices"
-	"stowage.dev/stowage/internal/kit/release"
-	"stowage.dev/stowage/internal/workload/supervisor"
 	"strings"
 	"time"
+
+	"stowage.dev/stowage/internal/kit/release"
+	"stowage.dev/stowage/internal/workload/supervisor"
 )
 
 func versionOf(ctx context.Context, program string) (release.Version, error) {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
 	"stowage.dev/stowage/internal/kit/durable"
 )
 

@@ -5,9 +5,10 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
+	"time"
+
 	"stowage.dev/stowage/internal/etcd/contract"
 	"stowage.dev/stowage/internal/workload/agentapi"
-	"time"
 )
 
 // api lets in whom etcd lets in.

@@ -8,9 +8,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"stowage.dev/stowage/internal/kit/durable"
 	"strings"
 	"time"
+
+	"stowage.dev/stowage/internal/kit/durable"
 )
 
 // What a volume has at its top. These are stored, so they never change.

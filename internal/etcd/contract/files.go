@@ -14,14 +14,9 @@ const (
 	FilesMount = "/run/stowage/etcd"
 )
 
-// The files of the Secret that the pods mount.
-const (
-	CertificateFile = "tls.crt"
-	KeyFile         = "tls.key"
-	AuthorityFile   = "ca.crt"
-	// SizeFile has the size of the largest claim, in bytes. Some storage shows a pod its node's whole filesystem.
-	SizeFile = "size"
-)
+// SizeFile is beside the certificate in the Secret that the pods mount. It has the size of the largest claim, in bytes, as
+// some storage shows a pod its node's whole filesystem.
+const SizeFile = "size"
 
 // Files are the contents of that Secret.
 type Files struct {
@@ -30,11 +25,8 @@ type Files struct {
 }
 
 // ReadFiles leaves empty what is missing.
-func ReadFiles(directory string) (Files, error) {
-	var files Files
-	err := agentapi.ReadFiles(directory, map[string]*[]byte{
-		CertificateFile: &files.Certificate, KeyFile: &files.Key, AuthorityFile: &files.Authority, SizeFile: &files.Size,
-	})
+func ReadFiles(directory string) (files Files, err error) {
+	files.Bundle, err = agentapi.ReadBundle(directory, map[string]*[]byte{SizeFile: &files.Size})
 	return files, err
 }
 

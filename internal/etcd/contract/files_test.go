@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"testing"
 
+	"stowage.dev/stowage/internal/workload/agentapi"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -15,7 +16,7 @@ func TestFilesAreOfOneVersionOfTheSecret(t *testing.T) {
 	in := func(names ...string) string { return filepath.Join(mount, filepath.Join(names...)) }
 	must.Succeed(t, os.Mkdir(in("old"), 0o700), os.Mkdir(in("new"), 0o700), os.Symlink("old", in("..data")), os.Symlink("new", in("..next")))
 	opened := make(chan *os.File)
-	for _, name := range []string{CertificateFile, KeyFile} {
+	for _, name := range []string{agentapi.CertificateFile, agentapi.KeyFile} {
 		// The old files are pipes, so that the renewal can come in the middle of the first read.
 		must.Succeed(t, syscall.Mkfifo(in("old", name), 0o600), os.WriteFile(in("new", name), []byte("new"), 0o600), os.Symlink("..data/"+name, in(name)))
 		go func() { opened <- must.Get(os.OpenFile(in("old", name), os.O_WRONLY, 0)) }()

@@ -11,13 +11,14 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"stowage.dev/stowage/internal/valkey/contract"
-	"stowage.dev/stowage/internal/valkey/server"
-	"stowage.dev/stowage/internal/workload/agentapi"
 	"strconv"
 	"sync"
 	"syscall"
 	"time"
+
+	"stowage.dev/stowage/internal/valkey/contract"
+	"stowage.dev/stowage/internal/valkey/server"
+	"stowage.dev/stowage/internal/workload/agentapi"
 )
 
 // Options describe the server.

@@ -4,14 +4,15 @@ import (
 	"context"
 	"log/slog"
 	"os"
-	"stowage.dev/stowage/internal/valkey/contract"
-	"stowage.dev/stowage/internal/valkey/server"
-	"stowage.dev/stowage/test/must"
 	"strconv"
 	"strings"
 	"sync"
 	"syscall"
 	"testing"
+
+	"stowage.dev/stowage/internal/valkey/contract"
+	"stowage.dev/stowage/internal/valkey/server"
+	"stowage.dev/stowage/test/must"
 )
 
 // supervised is a real server under a whole agent, which finds the others and answers them.

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"stowage.dev/stowage/internal/kit/certificate"
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
 	"stowage.dev/stowage/internal/workload/agentapi"
@@ -62,10 +61,7 @@ func (o Options) peerLogin(f files) (server.Login, error) {
 	if f.Certificates == "" {
 		return login, nil
 	}
-	var bundle certificate.Bundle
-	err := agentapi.ReadFiles(o.Root+contract.SharedMount, map[string]*[]byte{
-		contract.CertificateFile: &bundle.Certificate, contract.KeyFile: &bundle.Key, contract.AuthorityFile: &bundle.Authority,
-	})
+	bundle, err := agentapi.ReadBundle(o.Root+contract.SharedMount, nil)
 	if err == nil {
 		login.TLS, err = bundle.Client()
 	}
@@ -114,8 +110,8 @@ func (o Options) firstUsers(f files) map[string][]string {
 // certificateSettings also make a running server read the files again.
 func (o Options) certificateSettings() map[string]string {
 	return map[string]string{
-		"tls-cert-file": o.shared(contract.CertificateFile), "tls-key-file": o.shared(contract.KeyFile),
-		"tls-ca-cert-file": o.shared(contract.AuthorityFile),
+		"tls-cert-file": o.shared(agentapi.CertificateFile), "tls-key-file": o.shared(agentapi.KeyFile),
+		"tls-ca-cert-file": o.shared(agentapi.AuthorityFile),
 	}
 }
 

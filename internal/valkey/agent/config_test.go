@@ -1,19 +1,21 @@
 package agent
 
 import (
-	"github.com/valkey-io/valkey-go"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"log/slog"
 	"maps"
 	"os"
 	"regexp"
-	"sigs.k8s.io/yaml"
 	"slices"
+	"strings"
+	"testing"
+
+	"github.com/valkey-io/valkey-go"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"sigs.k8s.io/yaml"
+
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
 	"stowage.dev/stowage/test/must"
-	"strings"
-	"testing"
 )
 
 func TestTheConfigStartsAServerAndTextStaysText(t *testing.T) {

@@ -9,10 +9,11 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"stowage.dev/stowage/internal/valkey/contract"
-	"stowage.dev/stowage/internal/valkey/server"
 	"strings"
 	"time"
+
+	"stowage.dev/stowage/internal/valkey/contract"
+	"stowage.dev/stowage/internal/valkey/server"
 )
 
 // damage is what is wrong with a server's own files. Its cause is empty if nothing is known to be.

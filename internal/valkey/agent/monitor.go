@@ -8,9 +8,10 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"stowage.dev/stowage/internal/valkey/server"
 	"sync"
 	"time"
+
+	"stowage.dev/stowage/internal/valkey/server"
 )
 
 const (

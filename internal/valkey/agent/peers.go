@@ -3,10 +3,11 @@ package agent
 import (
 	"context"
 	"slices"
-	"stowage.dev/stowage/internal/valkey/contract"
-	"stowage.dev/stowage/internal/valkey/server"
 	"sync"
 	"time"
+
+	"stowage.dev/stowage/internal/valkey/contract"
+	"stowage.dev/stowage/internal/valkey/server"
 )
 
 // peer is another server of the same shard. Its state is nil if its agent cannot be reached, and its facts are nil

@@ -6,8 +6,9 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"stowage.dev/stowage/internal/workload/supervisor"
 	"strings"
+
+	"stowage.dev/stowage/internal/workload/supervisor"
 )
 
 func program(engine string) string { return strings.ToLower(engine) + "-server" }

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"slices"
+
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
 )

@@ -4,18 +4,21 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"github.com/valkey-io/valkey-go"
 	"log/slog"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"stowage.dev/stowage/internal/kit/certificate"
-	"stowage.dev/stowage/internal/valkey/contract"
-	"stowage.dev/stowage/test/must"
 	"testing"
 	"time"
+
+	"github.com/valkey-io/valkey-go"
+
+	"stowage.dev/stowage/internal/kit/certificate"
+	"stowage.dev/stowage/internal/valkey/contract"
+	"stowage.dev/stowage/internal/workload/agentapi"
+	"stowage.dev/stowage/test/must"
 )
 
 // The real servers, in KUBEBUILDER_ASSETS.
@@ -102,7 +105,7 @@ func (p *pod) mount() string {
 	must.Succeed(p.t, errors.Join(sharedErr, configErr))
 	write(p.t, p.Root+contract.ConfigMount+"/"+contract.ConfigFile, string(config))
 	for name, text := range map[string][]byte{
-		contract.SharedFile: shared, contract.CertificateFile: p.bundle.Certificate, contract.KeyFile: p.bundle.Key, contract.AuthorityFile: p.bundle.Authority,
+		contract.SharedFile: shared, agentapi.CertificateFile: p.bundle.Certificate, agentapi.KeyFile: p.bundle.Key, agentapi.AuthorityFile: p.bundle.Authority,
 	} {
 		write(p.t, p.shared(name), string(text))
 	}

@@ -1,11 +1,12 @@
 package agent
 
 import (
+	"strings"
+	"testing"
+
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
 	"stowage.dev/stowage/test/must"
-	"strings"
-	"testing"
 )
 
 // awaitDamage fails as soon as the files are set aside.

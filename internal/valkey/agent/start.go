@@ -5,9 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
+
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
-	"time"
 )
 
 const (

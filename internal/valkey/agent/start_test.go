@@ -1,11 +1,12 @@
 package agent
 
 import (
-	"stowage.dev/stowage/internal/valkey/contract"
-	"stowage.dev/stowage/internal/valkey/server"
 	"strings"
 	"testing"
 	"time"
+
+	"stowage.dev/stowage/internal/valkey/contract"
+	"stowage.dev/stowage/internal/valkey/server"
 )
 
 var someSlots = server.Slots{{First: 0, Last: 99}}

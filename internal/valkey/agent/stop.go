@@ -3,9 +3,10 @@ package agent
 import (
 	"context"
 	"slices"
-	"stowage.dev/stowage/internal/valkey/server"
 	"syscall"
 	"time"
+
+	"stowage.dev/stowage/internal/valkey/server"
 )
 
 // redirectTime is how long a server that has given up its slots stays to redirect its clients.

@@ -1,8 +1,9 @@
 package agent
 
 import (
-	"stowage.dev/stowage/internal/valkey/server"
 	"testing"
+
+	"stowage.dev/stowage/internal/valkey/server"
 )
 
 func TestPickSuccessor(t *testing.T) {

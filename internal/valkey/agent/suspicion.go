@@ -3,8 +3,9 @@ package agent
 import (
 	"context"
 	"slices"
-	"stowage.dev/stowage/internal/valkey/server"
 	"time"
+
+	"stowage.dev/stowage/internal/valkey/server"
 )
 
 // confirmSuspicions has a cluster's only primary declare as failed the servers that it suspects. It counts the votes on

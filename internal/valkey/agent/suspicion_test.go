@@ -2,10 +2,11 @@ package agent
 
 import (
 	"slices"
+	"testing"
+
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
 	"stowage.dev/stowage/test/must"
-	"testing"
 )
 
 // onlinePrimaries are the addresses that a client may pick from CLUSTER SHARDS.

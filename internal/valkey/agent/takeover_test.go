@@ -1,11 +1,12 @@
 package agent
 
 import (
+	"syscall"
+	"testing"
+
 	"stowage.dev/stowage/internal/valkey/contract"
 	"stowage.dev/stowage/internal/valkey/server"
 	"stowage.dev/stowage/test/must"
-	"syscall"
-	"testing"
 )
 
 // These tests have real servers of one cluster, in memory.
@@ -89,7 +90,7 @@ func (p *pod) passGate(replica *pod) {
 	must.Succeed(p.t, p.demote(next.follow.node()))
 }
 
-func TestAnEmptiedPrimaryStartsAsAReplicaWithoutHearingOfItsHeir(t *testing.T) {
+func TestAnEmptiedPrimaryStartsAsAReplicaWithoutHearingOfItsSuccessor(t *testing.T) {
 	forEachServer(t, func(old *pod) {
 		successor := old.sibling("db-0-1")
 		old.newCertificates()

@@ -7,11 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"stowage.dev/stowage/internal/kit/durable"
-	"stowage.dev/stowage/internal/valkey/contract"
 	"strings"
 	"syscall"
 	"time"
+
+	"stowage.dev/stowage/internal/kit/durable"
+	"stowage.dev/stowage/internal/valkey/contract"
 )
 
 // leastRoom is what a server needs to start and to save nodes.conf.

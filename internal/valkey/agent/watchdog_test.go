@@ -1,12 +1,13 @@
 package agent
 
 import (
-	"stowage.dev/stowage/internal/valkey/server"
-	"stowage.dev/stowage/test/must"
 	"strconv"
 	"syscall"
 	"testing"
 	"time"
+
+	"stowage.dev/stowage/internal/valkey/server"
+	"stowage.dev/stowage/test/must"
 )
 
 func TestWatchdog(t *testing.T) {
@@ -23,7 +24,7 @@ func TestWatchdog(t *testing.T) {
 		"waits for its copy":     {false, still, time.Second, busyTimeout},
 		"computes":               {false, func(look int) work { return work{cpuTime: strconv.Itoa(look)} }, time.Second, busyTimeout},
 		"waits for its disk":     {false, func(int) work { return work{cpuTime: "1", onDisk: true} }, time.Second, busyTimeout},
-		"cannot be looked into": {false, func(int) work { return work{} }, time.Second, busyTimeout},
+		"cannot be looked into":  {false, func(int) work { return work{} }, time.Second, busyTimeout},
 		"is paused with its pod": {false, still, 15 * time.Minute, never},
 	} {
 		var dog watchdog

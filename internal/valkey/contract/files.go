@@ -28,13 +28,10 @@ const (
 	NodeConfVolume = "nodeconf"
 )
 
-// The keys of the Secret, and that of the ConfigMap.
+// The key of the Secret, which also has the certificate, and that of the ConfigMap.
 const (
-	SharedFile      = "shared.json"
-	CertificateFile = "tls.crt"
-	KeyFile         = "tls.key"
-	AuthorityFile   = "ca.crt"
-	ConfigFile      = "config.json"
+	SharedFile = "shared.json"
+	ConfigFile = "config.json"
 )
 
 // OperatorUser has Shared.Password, and every right.

@@ -14,14 +14,15 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"stowage.dev/stowage/internal/kit/durable"
-	"stowage.dev/stowage/internal/vault/contract"
-	"stowage.dev/stowage/internal/workload/supervisor"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"stowage.dev/stowage/internal/kit/durable"
+	"stowage.dev/stowage/internal/vault/contract"
+	"stowage.dev/stowage/internal/workload/supervisor"
 )
 
 // Options are what does not change while a pod lives.

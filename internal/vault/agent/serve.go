@@ -8,9 +8,10 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
+	"time"
+
 	"stowage.dev/stowage/internal/vault/contract"
 	"stowage.dev/stowage/internal/workload/agentapi"
-	"time"
 )
 
 // stateTimeout bounds a question to Vault, which hangs while etcd is away.
