@@ -33,7 +33,7 @@ func TestEtcdReportsAStepThatFailsWhileItIsStalled(t *testing.T) {
 		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))},
 	}}
 	source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name}}
-	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "data", VolumeSource: source})
+	pod.Spec.NodeName, pod.Spec.Volumes = "node", append(pod.Spec.Volumes, corev1.Volume{Name: "data", VolumeSource: source})
 	s.create(pod)
 	s.awaitEtcd(v1alpha1.ConditionReady, v1alpha1.ReasonClaimDeleted, claim.Name)
 }

@@ -100,7 +100,11 @@ func (p *pass) keepSet(ctx context.Context, d workload.Draft) error {
 	if err != nil || d.Pending() || !metav1.IsControlledBy(&set, p.vault) {
 		return err
 	}
-	p.set, p.state.Replicas, p.state.Revision = set, *set.Spec.Replicas, workload.SeenRevision(&set)
+	// The cache may be behind what was observed.
+	if set.Generation >= p.set.Generation {
+		p.set = set
+	}
+	p.state.Replicas, p.state.Revision = *p.set.Spec.Replicas, workload.SeenRevision(&p.set)
 	return nil
 }
 
