@@ -108,7 +108,7 @@ func (m *Memory) Bind(pod *corev1.Pod, node string) {
 	m.wrote(pod)
 }
 
-// Delete heeds a grace period and a propagation policy. A second delete can only shorten the grace period.
+// Delete heeds a grace period and a propagation policy. A second delete counts only if it asks for a shorter grace period.
 func (m *Memory) Delete(object client.Object, options ...client.DeleteOption) {
 	asked := new(client.DeleteOptions).ApplyOptions(options)
 	var grace int64
@@ -117,11 +117,11 @@ func (m *Memory) Delete(object client.Object, options ...client.DeleteOption) {
 	}
 	end := m.now().Add(time.Duration(grace) * time.Second)
 	if was := object.GetDeletionTimestamp(); was != nil {
-		cut := ptr.Deref(object.GetDeletionGracePeriodSeconds(), 0) - grace
-		if cut <= 0 {
+		had := ptr.Deref(object.GetDeletionGracePeriodSeconds(), 0)
+		if grace = ptr.Deref(asked.GracePeriodSeconds, had); grace >= had {
 			return
 		}
-		if end = was.Add(-time.Duration(cut) * time.Second); end.Before(m.now()) {
+		if end = was.Add(time.Duration(grace-had) * time.Second); end.Before(m.now()) {
 			end, grace = m.now(), min(grace, 1)
 		}
 	}
