@@ -195,7 +195,7 @@ func TestClaimOfADeploymentGrows(t *testing.T) {
 
 	n.AwaitGrown("db", large)
 	n.ExpectStops()
-	if nudge := cluster.Get[corev1.Pod](n, name).Annotations[v1alpha1.NudgeAnnotation]; nudge != "uploads=1Gi" {
+	if nudge := cluster.Get[corev1.Pod](n, name).Annotations[v1alpha1.NudgeAnnotation]; nudge != "data=1Gi" {
 		t.Errorf("the pod's nudge is %q", nudge)
 	}
 }

@@ -269,6 +269,22 @@ func TestChangeFields(t *testing.T) {
 	})
 }
 
+func TestAChangeNamesOneTarget(t *testing.T) {
+	s := newScene(t)
+	s.tryAll([]schemaCase{
+		{"a pod of a set", `"statefulSet": "db", "pod": "db-0", "expansion": "Offline"`, ""},
+		{"a selected claim", `"selectedClaim": "uploads", "expansion": "Online"`, ""},
+		{"neither", `"pod": "db-0", "expansion": "Online"`, "exactly one"},
+		{"both", `"statefulSet": "db", "pod": "db-0", "selectedClaim": "uploads", "expansion": "Online"`, "exactly one"},
+		{"a set with no pod", `"statefulSet": "db", "expansion": "Online"`, "needs a pod"},
+		{"a restart for a selected claim", `"selectedClaim": "uploads", "pod": "web", "expansion": "Offline"`, "only grows online"},
+	}, func(t *testing.T, fields string) error {
+		change := `{"apiVersion": "stowage.dev/v1alpha1", "kind": "VolumeChange", "metadata": {"name": "db-0-1"},
+			"spec": {"claims": [{"volume": "data", "name": "uploads", "uid": "1", "size": "2Gi"}], ` + fields + `}}`
+		return dryRun(t, s.post("volumechanges"), []byte(change), &v1alpha1.VolumeChange{})
+	})
+}
+
 func storedChange(s scene) *v1alpha1.VolumeChange {
 	s.Helper()
 	var change v1alpha1.VolumeChange

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/drivers"
@@ -67,7 +66,7 @@ func (r *Sizer) awaitsStatistics(n need.Need, pod *corev1.Pod) bool {
 
 // noWayToGrow gives the cause and the remedy, if a claim that is below its limit has no way that the policy allows.
 func (r *Sizer) noWayToGrow(pod *rollout.MemberWork, n need.Need) string {
-	name, volume := ptr.Deref(model.ClassOf(n.Claim), ""), n.Volume.Name
+	name, volume := model.ClassName(n.Claim), n.Volume.Name
 	class, move := r.Classes.Find(name), pod.Remedy(v1alpha1.AllowMove, volume)
 	// The user's word goes before the table's.
 	never := class != nil && drivers.Of(class).Growth == drivers.Never && !r.Classes.GrowsOnlineFor(n.Volume, class)

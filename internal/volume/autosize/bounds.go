@@ -44,7 +44,7 @@ func (r *Sizer) fit(n need.Need, size resource.Quantity) (resource.Quantity, *re
 			}
 		}
 	}
-	class, attributes, paid := ptr.Deref(model.ClassOf(n.Claim), ""), attributesClassesOf(n.Claim), model.Charged(n.Claim)
+	class, attributes, paid := model.ClassName(n.Claim), attributesClassesOf(n.Claim), model.Charged(n.Claim)
 	// A move is charged for the new volume beside the old one.
 	if !r.Classes.Expands(n.Claim) && model.MayMove(r.Policy, n.Volume.Name) {
 		class, attributes, paid = ptr.Deref(n.Volume.Class, class), []string{n.AttributesAfterMove()}, resource.Quantity{}

@@ -12,6 +12,8 @@ import (
 	"stowage.dev/stowage/internal/volume/rollout"
 )
 
+// This file lets a claim that is filling up grow ahead of whatever else it, or its pod, is waiting for.
+
 // hasTheWay reports whether a pod's change is about to give a claim its room, or must not be disturbed.
 func (r *Sizer) hasTheWay(pod *rollout.MemberWork, n need.Need) bool {
 	change := pod.Change

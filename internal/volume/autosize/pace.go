@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/model"
@@ -32,7 +31,7 @@ type pace struct {
 func (r *Sizer) paceOf(n need.Need) pace {
 	var p pace
 	var budget int
-	if class := r.Classes.Find(ptr.Deref(model.ClassOf(n.Claim), "")); class != nil {
+	if class := r.Classes.Of(n.Claim); class != nil {
 		p.blind, budget = r.Classes.Cooldowns[class.Provisioner], r.Classes.ChangesPerDay[class.Provisioner]
 	}
 	if own := n.Volume.AutoGrow.Cooldown; own != nil {

@@ -5,6 +5,8 @@
 package model
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,8 +40,10 @@ func PresentSize(claim *corev1.PersistentVolumeClaim) resource.Quantity {
 	return Smaller(*claim.Spec.Resources.Requests.Storage(), *claim.Status.Capacity.Storage())
 }
 
+// ClaimProtection keeps a deleted claim for as long as a pod has it.
 const ClaimProtection = "kubernetes.io/pvc-protection"
 
+// SelectedNode is where the scheduler has a claim's volume made.
 const SelectedNode = "volume.kubernetes.io/selected-node"
 
 // BindingAnnotations describe a claim's volume, and so do not carry over to another.
@@ -53,15 +57,9 @@ var BindingAnnotations = []string{
 // LastResized is when a claim's volume was last grown or modified, by anyone. Kubernetes records that only as a write to
 // the claim's status. The controller manager's writes are those of binding.
 func LastResized(claim *corev1.PersistentVolumeClaim) time.Time {
-	return lastWrite(claim, func(write metav1.ManagedFieldsEntry) bool {
-		return write.Subresource == "status" && write.Manager != "kube-controller-manager"
-	})
-}
-
-func lastWrite(claim *corev1.PersistentVolumeClaim, counts func(metav1.ManagedFieldsEntry) bool) time.Time {
 	var last time.Time
 	for _, write := range claim.ManagedFields {
-		if write.Time != nil && write.Time.After(last) && counts(write) {
+		if write.Time != nil && write.Time.After(last) && write.Subresource == "status" && write.Manager != "kube-controller-manager" {
 			last = write.Time.Time
 		}
 	}
@@ -84,4 +82,27 @@ func (r SizeRequest) Extra() resource.Quantity {
 	extra := r.Size.DeepCopy()
 	extra.Sub(Charged(r.Claim))
 	return Larger(extra, resource.Quantity{})
+}
+
+// argoOptions keep Argo CD from pruning an object, and from calling its Application out of sync for that.
+var argoOptions = map[string]string{
+	"argocd.argoproj.io/sync-options":    "Prune=false",
+	"argocd.argoproj.io/compare-options": "IgnoreExtraneous",
+}
+
+// PreventPruning annotates a claim that Argo CD may track by its label, and reports whether that is a change. Argo CD
+// otherwise spares such a claim only while a StatefulSet exists that has its template.
+func PreventPruning(claim *corev1.PersistentVolumeClaim) bool {
+	tracked, changed := false, false
+	for key := range claim.Labels {
+		tracked = tracked || strings.HasSuffix(key, "/instance")
+	}
+	for key, option := range argoOptions {
+		options := claim.Annotations[key]
+		if tracked && !slices.ContainsFunc(strings.Split(options, ","), func(has string) bool { return strings.TrimSpace(has) == option }) {
+			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, key, strings.TrimPrefix(options+","+option, ","))
+			changed = true
+		}
+	}
+	return changed
 }

@@ -28,6 +28,12 @@ type Classes struct {
 // Has reports whether a class exists.
 func (c Classes) Has(name string) bool { return c.Find(name) != nil }
 
+// Of is nil if a claim has no class, or that is gone.
+func (c Classes) Of(claim *corev1.PersistentVolumeClaim) *storagev1.StorageClass {
+	return c.Find(ClassName(claim))
+}
+
+// Find is nil if there is no such class.
 func (c Classes) Find(name string) *storagev1.StorageClass {
 	if i := slices.IndexFunc(c.All, func(class storagev1.StorageClass) bool { return class.Name == name }); i >= 0 {
 		return &c.All[i]
@@ -50,9 +56,6 @@ func (c Classes) GrowsOnline(class *storagev1.StorageClass) bool {
 	return c.GrowsOnlineFor(Volume{}, class)
 }
 
-// A template with no class asks for no move, or each change of the cluster's default would start them all. Only its owner's
-// edit does, by taking back the class that it had named: the claims then return to the default class that they came from.
-
 // Default names the class that a claim with none gets, if any. Kubernetes takes the newest of several.
 func (c Classes) Default() string {
 	defaults := pick.Where(c.All, func(class storagev1.StorageClass) bool {
@@ -67,10 +70,9 @@ func (c Classes) Default() string {
 	}).Name
 }
 
-// This file lets a claim that is filling up grow ahead of whatever else it, or its pod, is waiting for.
-
+// Expands reports whether a claim's class lets it grow in place.
 func (c Classes) Expands(claim *corev1.PersistentVolumeClaim) bool {
-	class := c.Find(ptr.Deref(ClassOf(claim), ""))
+	class := c.Of(claim)
 	return class != nil && ptr.Deref(class.AllowVolumeExpansion, false)
 }
 
@@ -81,3 +83,6 @@ func ClassOf(claim *corev1.PersistentVolumeClaim) *string {
 	}
 	return claim.Spec.StorageClassName
 }
+
+// ClassName is empty if a claim has no class.
+func ClassName(claim *corev1.PersistentVolumeClaim) string { return ptr.Deref(ClassOf(claim), "") }

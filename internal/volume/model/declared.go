@@ -1,6 +1,9 @@
 package model
 
 import (
+	"cmp"
+	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -43,4 +46,81 @@ func MaxUnavailable(policy *v1alpha1.VolumePolicy) int {
 
 func MaxDowntime(policy *v1alpha1.VolumePolicy) time.Duration {
 	return ptr.Deref(policy.Spec.MaxDowntime, metav1.Duration{Duration: 15 * time.Minute}).Duration
+}
+
+// AllowFor is the most that a policy may do for a volume: the lower of spec.allow and the volume's own.
+func AllowFor(policy *v1alpha1.VolumePolicy, volume string) v1alpha1.Allow {
+	if own := Override(policy, volume).Allow; own != "" && policy.Spec.Allow.Includes(own) {
+		return own
+	}
+	return cmp.Or(policy.Spec.Allow, v1alpha1.AllowOnline)
+}
+
+// Allows reports whether a policy permits a level, and does so for each of some volumes.
+func Allows(policy *v1alpha1.VolumePolicy, level v1alpha1.Allow, volumes ...string) bool {
+	return policy.Spec.Allow.Includes(level) &&
+		!slices.ContainsFunc(volumes, func(volume string) bool { return !AllowFor(policy, volume).Includes(level) })
+}
+
+// AllowRemedy follows "set" in a message. It names each field that keeps some volumes below a level.
+func AllowRemedy(policy *v1alpha1.VolumePolicy, level v1alpha1.Allow, volumes ...string) string {
+	var fields []string
+	if !policy.Spec.Allow.Includes(level) {
+		fields = append(fields, "spec.allow")
+	}
+	for _, volume := range volumes {
+		if own := Override(policy, volume).Allow; own != "" && !own.Includes(level) {
+			fields = append(fields, "the allow of volume "+volume+" in spec.volumes")
+		}
+	}
+	return cmp.Or(strings.Join(fields, " and "), "spec.allow") + " to " + string(level)
+}
+
+// RaiseAllow makes a policy permit a level for some volumes. It lowers nothing.
+func RaiseAllow(policy *v1alpha1.VolumePolicy, level v1alpha1.Allow, volumes ...string) {
+	if !policy.Spec.Allow.Includes(level) {
+		policy.Spec.Allow = level
+	}
+	for i, volume := range policy.Spec.Volumes {
+		if volume.Allow != "" && !volume.Allow.Includes(level) && slices.Contains(volumes, volume.Name) {
+			policy.Spec.Volumes[i].Allow = level
+		}
+	}
+}
+
+func MayRestart(policy *v1alpha1.VolumePolicy, volumes ...string) bool {
+	return Allows(policy, v1alpha1.AllowRestart, volumes...)
+}
+
+func MayMove(policy *v1alpha1.VolumePolicy, volumes ...string) bool {
+	return Allows(policy, v1alpha1.AllowMove, volumes...)
+}
+
+func grownVolumes(change *v1alpha1.VolumeChange) []string {
+	var volumes []string
+	for _, claim := range change.Spec.Claims {
+		volumes = append(volumes, claim.Volume)
+	}
+	return volumes
+}
+
+func movedVolumes(change *v1alpha1.VolumeChange) []string {
+	var volumes []string
+	for _, move := range change.Spec.Moves {
+		volumes = append(volumes, move.Volume)
+	}
+	return volumes
+}
+
+// Disallowed says why a policy does not let a change stop its pod, or is empty if it does.
+func Disallowed(policy *v1alpha1.VolumePolicy, change *v1alpha1.VolumeChange) string {
+	switch {
+	case change.Spec.Operation == v1alpha1.OperationReplace:
+		// What it takes depends on the pod, and stillDue checks that until the eviction.
+	case len(change.Spec.Moves) > 0 && !MayMove(policy, movedVolumes(change)...):
+		return "its policy no longer allows a move"
+	case change.Spec.Expansion == v1alpha1.ExpansionOffline && !MayRestart(policy, grownVolumes(change)...):
+		return "its policy no longer allows a restart"
+	}
+	return ""
 }

@@ -16,6 +16,7 @@ func Expiry(policy *v1alpha1.VolumePolicy, kept *corev1.PersistentVolumeClaim) (
 	return kept.CreationTimestamp.Add(period), err == nil && MayMove(policy, KeptVolume(kept)) && !AsksFor(policy, kept)
 }
 
+// AsksFor reports whether a policy wants a rollback to a kept claim.
 func AsksFor(policy *v1alpha1.VolumePolicy, kept *corev1.PersistentVolumeClaim) bool {
 	return slices.ContainsFunc(policy.Spec.Rollback, func(r v1alpha1.Rollback) bool { return r.To == kept.Name && r.LeaveLaterWritesBehind })
 }

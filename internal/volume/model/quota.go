@@ -3,7 +3,6 @@ package model
 import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/kit/untrusted"
@@ -20,7 +19,7 @@ func QuotaShortfall(quotas []corev1.ResourceQuota, requests []SizeRequest) *repo
 		}
 		asked := corev1.ResourceList{}
 		for _, request := range requests {
-			for _, name := range QuotaResources(ptr.Deref(ClassOf(request.Claim), "")) {
+			for _, name := range QuotaResources(ClassName(request.Claim)) {
 				more := request.Extra()
 				more.Add(asked[name])
 				asked[name] = more

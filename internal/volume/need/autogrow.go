@@ -15,7 +15,7 @@ import (
 const longBackOff = 30 * time.Second
 
 func ExpandsOnline(c model.Classes, n Need) bool {
-	return c.Expands(n.Claim) && c.GrowsOnlineFor(n.Volume, c.Find(*model.ClassOf(n.Claim)))
+	return c.Expands(n.Claim) && c.GrowsOnlineFor(n.Volume, c.Of(n.Claim))
 }
 
 // Watched reports whether autoGrow looks after the claim now.

@@ -49,6 +49,7 @@ func covers(change *v1alpha1.VolumeChange, n Need) bool {
 	})
 }
 
+// CoversAll reports whether a change serves every one of some needs.
 func CoversAll(change *v1alpha1.VolumeChange, needs []Need) bool {
 	return !slices.ContainsFunc(needs, func(n Need) bool { return !covers(change, n) })
 }

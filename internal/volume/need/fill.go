@@ -197,7 +197,7 @@ func (a *Assessment) shapeFill(move *v1alpha1.ClaimMove, volume v1alpha1.Volume,
 	move.VolumeAttributesClassName = ptr.Deref(volume.VolumeAttributesClassName, "")
 	if claim != nil {
 		move.Size = model.Larger(move.Size, *claim.Spec.Resources.Requests.Storage())
-		move.StorageClassName, move.VolumeAttributesClassName = ptr.Deref(model.ClassOf(claim), ""), ptr.Deref(claim.Spec.VolumeAttributesClassName, "")
+		move.StorageClassName, move.VolumeAttributesClassName = model.ClassName(claim), ptr.Deref(claim.Spec.VolumeAttributesClassName, "")
 	}
 }
 

@@ -161,7 +161,7 @@ func (n Need) classGone(class string) *report.Report {
 }
 
 func (a *Assessment) chooseByClass(n *Need) {
-	name := ptr.Deref(model.ClassOf(n.Claim), "")
+	name := model.ClassName(n.Claim)
 	class := a.classes.Find(name)
 	switch {
 	case name == "":
@@ -217,6 +217,7 @@ func (a *Assessment) Remedy(level v1alpha1.Allow, volume string) string {
 // Sentence begins a remedy with a capital.
 func Sentence(remedy string) string { return strings.ToUpper(remedy[:1]) + remedy[1:] }
 
+// Row is the claim's line in the policy's status.
 func (n Need) Row(pod string) v1alpha1.ClaimStatus {
 	row := v1alpha1.ClaimStatus{Name: n.Claim.Name, Pod: pod, Volume: n.Volume.Name, Declared: n.Declared, Idle: n.Idle}
 	if capacity, ok := n.Claim.Status.Capacity[corev1.ResourceStorage]; ok {

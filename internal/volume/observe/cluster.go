@@ -170,7 +170,7 @@ func (c Cluster) AddLiveClaims(ctx context.Context, set *statefulset.Set, volume
 			return err
 		}
 		for _, claim := range page.Items {
-			stem, _, _ := model.SplitNumber(claim.Name)
+			stem := statefulset.StemOf(claim.Name)
 			if slices.ContainsFunc(volumes, func(volume string) bool { return statefulset.ClaimName(volume, set.Name) == stem }) {
 				set.Claims[claim.Name] = claim.DeepCopy()
 			}

@@ -35,7 +35,7 @@ const (
 // Index prepares a cache for the lookups of a Cluster.
 func Index(ctx context.Context, indexer client.FieldIndexer) error {
 	return errors.Join(
-		index(ctx, indexer, &corev1.PersistentVolumeClaim{}, claimsByStem, func(claim *corev1.PersistentVolumeClaim) string { return stemOf(claim.Name) }),
+		index(ctx, indexer, &corev1.PersistentVolumeClaim{}, claimsByStem, func(claim *corev1.PersistentVolumeClaim) string { return statefulset.StemOf(claim.Name) }),
 		index(ctx, indexer, &corev1.PersistentVolumeClaim{}, keptBySet, model.KeptIn),
 		index(ctx, indexer, &corev1.Pod{}, podsBySet, func(pod *corev1.Pod) string { return statefulset.SetOf(pod.Name) }),
 		index(ctx, indexer, &v1alpha1.VolumePolicy{}, policiesByTarget, targetKey),
@@ -47,11 +47,6 @@ func Index(ctx context.Context, indexer client.FieldIndexer) error {
 			return ptr.Deref(attachment.Spec.Source.PersistentVolumeName, "")
 		}),
 	)
-}
-
-func stemOf(name string) string {
-	stem, _, _ := model.SplitNumber(name)
-	return stem
 }
 
 func busyKey(change *v1alpha1.VolumeChange) string {

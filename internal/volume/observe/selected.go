@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/target/claims"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
@@ -82,8 +81,7 @@ func Rivals(ctx context.Context, from client.Reader, policy *v1alpha1.VolumePoli
 		}
 	}
 	return func(claim *corev1.PersistentVolumeClaim) []string {
-		stem, _, _ := model.SplitNumber(claim.Name)
-		names := slices.Clone(byStem[stem])
+		names := slices.Clone(byStem[statefulset.StemOf(claim.Name)])
 		for i := range others {
 			if claims.Selects(&others[i], claim) {
 				names = append(names, others[i].Name)

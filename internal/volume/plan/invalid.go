@@ -13,22 +13,22 @@ import (
 )
 
 // invalid finds bad input that the schema cannot see, and that leaves the policy nothing to work on.
-func (w State) invalid() *report.Report {
-	if fault := w.absurdSize(); fault != nil {
+func (s State) invalid() *report.Report {
+	if fault := s.absurdSize(); fault != nil {
 		return fault
 	}
-	target := w.Policy.Spec.Target
+	target := s.Policy.Spec.Target
 	if target.ClaimSelector != nil {
-		return w.invalidSelection()
+		return s.invalidSelection()
 	}
 	if _, err := metav1.LabelSelectorAsSelector(target.Selector); err != nil {
 		return report.Stall(v1alpha1.ReasonInvalidSpec, "The selector cannot be read: %s. Correct spec.target.selector.", report.Quote(err))
 	}
-	if len(w.Sets) == 0 && target.Selector == nil {
+	if len(s.Sets) == 0 && target.Selector == nil {
 		return report.Stall(v1alpha1.ReasonTargetNotFound,
 			"There is no StatefulSet %s in this namespace. Create it, or correct spec.target.statefulSet.", target.StatefulSet)
 	}
-	if len(w.Sets) == 0 {
+	if len(s.Sets) == 0 {
 		return report.Stall(v1alpha1.ReasonTargetNotFound,
 			"No StatefulSet in this namespace has the labels %s. Create one, or correct spec.target.selector, "+
 				"which matches the labels of StatefulSets and not of pods.", report.Clip(metav1.FormatLabelSelector(target.Selector), report.MaxQuote))
@@ -36,15 +36,15 @@ func (w State) invalid() *report.Report {
 	return nil
 }
 
-func (w State) invalidSelection() *report.Report {
-	selector := w.Policy.Spec.Target.ClaimSelector
+func (s State) invalidSelection() *report.Report {
+	selector := s.Policy.Spec.Target.ClaimSelector
 	if _, err := metav1.LabelSelectorAsSelector(selector); err != nil {
 		return report.Stall(v1alpha1.ReasonInvalidSpec, "The selector cannot be read: %s. Correct spec.target.claimSelector.", report.Quote(err))
 	}
-	if slices.ContainsFunc(w.Policy.Spec.Volumes, func(volume v1alpha1.Volume) bool { return len(volume.MayStart) > 0 }) {
+	if slices.ContainsFunc(s.Policy.Spec.Volumes, func(volume v1alpha1.Volume) bool { return len(volume.MayStart) > 0 }) {
 		return report.Stall(v1alpha1.ReasonInvalidSpec, "A claimSelector has no claim templates for mayStart to apply to. Remove it from spec.volumes.")
 	}
-	if len(w.Selection.Claims) == 0 {
+	if len(s.Selection.Claims) == 0 {
 		return report.Stall(v1alpha1.ReasonTargetNotFound,
 			"No claim in this namespace has the labels %s. Label the claims, or correct spec.target.claimSelector.",
 			report.Clip(metav1.FormatLabelSelector(selector), report.MaxQuote))
@@ -53,7 +53,7 @@ func (w State) invalidSelection() *report.Report {
 }
 
 // absurdSize finds a size that Kubernetes has stored, but that would take seconds for each comparison.
-func (w State) absurdSize() *report.Report {
+func (s State) absurdSize() *report.Report {
 	var faults []*report.Report
 	check := func(kind string, claim *corev1.PersistentVolumeClaim) {
 		for _, sizes := range []corev1.ResourceList{claim.Spec.Resources.Requests, claim.Status.Capacity, claim.Status.AllocatedResources} {
@@ -63,10 +63,10 @@ func (w State) absurdSize() *report.Report {
 			}
 		}
 	}
-	for _, selected := range w.Selection.Claims {
+	for _, selected := range s.Selection.Claims {
 		check("Claim", selected.Claim)
 	}
-	for _, set := range w.Sets {
+	for _, set := range s.Sets {
 		for i := range set.Spec.VolumeClaimTemplates {
 			check("Template", &set.Spec.VolumeClaimTemplates[i])
 		}

@@ -38,13 +38,13 @@ type State struct {
 }
 
 // Targets has the adapter of each kind describe what the policy targets. The sets come first, in their order.
-func (w State) Targets() []*target.Target {
+func (s State) Targets() []*target.Target {
 	var targets []*target.Target
-	for _, set := range w.Sets {
-		targets = append(targets, set.Target(w.Policy))
+	for _, set := range s.Sets {
+		targets = append(targets, set.Target(s.Policy))
 	}
-	if w.Policy.Spec.Target.ClaimSelector != nil {
-		targets = append(targets, w.Selection.Target(w.Policy))
+	if s.Policy.Spec.Target.ClaimSelector != nil {
+		targets = append(targets, s.Selection.Target(s.Policy))
 	}
 	return targets
 }

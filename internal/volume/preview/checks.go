@@ -82,7 +82,7 @@ func (r *rehearsal) chargeNewVolume(claim string, move v1alpha1.ClaimMove) *repo
 
 func (r *rehearsal) charge(request model.SizeRequest) {
 	for _, quota := range r.Quotas {
-		for _, name := range model.QuotaResources(ptr.Deref(model.ClassOf(request.Claim), "")) {
+		for _, name := range model.QuotaResources(model.ClassName(request.Claim)) {
 			if used, counted := quota.Status.Used[name]; counted {
 				used.Add(request.Extra())
 				quota.Status.Used[name] = used

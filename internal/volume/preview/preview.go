@@ -17,7 +17,7 @@ import (
 	"stowage.dev/stowage/internal/volume/plan"
 )
 
-// Input adds to a policy's world what its changes would run into.
+// Input adds to a policy's state what its changes would run into.
 type Input struct {
 	plan.State
 	Quotas  []corev1.ResourceQuota
@@ -115,8 +115,8 @@ func (p *Preview) block(stall *report.Report) {
 	}
 }
 
-// Of makes the policy's decision over and over on a copy of the world, in which all that it asks for succeeds.
-func Of(world Input) Preview { return rehearse(world).run((*rehearsal).followLine) }
+// Of makes the policy's decision over and over on a copy of the state, in which all that it asks for succeeds.
+func Of(state Input) Preview { return rehearse(state).run((*rehearsal).followLine) }
 
 // run takes a way to skip ahead after a decision has been carried out.
 func (r *rehearsal) run(skipAhead func(*rehearsal, *plan.Decision)) Preview {

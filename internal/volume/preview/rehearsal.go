@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/eviction"
@@ -20,12 +19,12 @@ import (
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
-// rehearsal is a copy of a world in which it plays Kubernetes and the changes. It makes none of the policy's choices.
+// rehearsal is a copy of the cluster in which it plays Kubernetes and the changes. It makes none of the policy's choices.
 type rehearsal struct {
 	Input
 	// selected are the claims of a claimSelector, by name.
 	selected map[string]*corev1.PersistentVolumeClaim
-	// places are those in Sets, and neighbours those of the world, by name. users and usage are by the name of a claim.
+	// places are those in Sets, and neighbours those of the cluster, by name. users and usage are by the name of a claim.
 	places     map[string]int
 	neighbours map[string]*corev1.Pod
 	users      map[string][]corev1.Pod
@@ -37,26 +36,26 @@ type rehearsal struct {
 	waited bool
 }
 
-func rehearse(world Input) *rehearsal {
+func rehearse(state Input) *rehearsal {
 	r := &rehearsal{
-		Input: world, selected: map[string]*corev1.PersistentVolumeClaim{}, places: map[string]int{},
+		Input: state, selected: map[string]*corev1.PersistentVolumeClaim{}, places: map[string]int{},
 		neighbours: map[string]*corev1.Pod{}, users: map[string][]corev1.Pod{}, usage: map[string]*v1alpha1.Usage{},
 	}
-	for i := range world.Neighbours {
-		pod := &world.Neighbours[i]
+	for i := range state.Neighbours {
+		pod := &state.Neighbours[i]
 		r.neighbours[pod.Name] = pod
 		for _, claim := range eviction.ClaimNames(pod) {
 			r.users[claim] = append(r.users[claim], *pod)
 		}
 	}
-	r.Policy, r.QuietPeriod = world.Policy.DeepCopy(), 0
+	r.Policy, r.QuietPeriod = state.Policy.DeepCopy(), 0
 	for i, row := range r.Policy.Status.Claims {
 		r.usage[row.Name] = row.Usage
 		r.Policy.Status.Claims[i].Reason = "" // With no statistics to say otherwise, LimitReached would stand for ever.
 	}
-	r.Sets, r.Selection.Claims = slices.Clone(world.Sets), slices.Clone(world.Selection.Claims)
-	r.Selection.Changes = (&v1alpha1.VolumeChangeList{Items: world.Selection.Changes}).DeepCopy().Items
-	r.Quotas = (&corev1.ResourceQuotaList{Items: world.Quotas}).DeepCopy().Items
+	r.Sets, r.Selection.Claims = slices.Clone(state.Sets), slices.Clone(state.Selection.Claims)
+	r.Selection.Changes = (&v1alpha1.VolumeChangeList{Items: state.Selection.Changes}).DeepCopy().Items
+	r.Quotas = (&corev1.ResourceQuotaList{Items: state.Quotas}).DeepCopy().Items
 	for i, set := range r.Sets {
 		r.Sets[i], r.places[set.Name] = set.Clone(), i
 	}
@@ -210,7 +209,7 @@ func (r *rehearsal) move(spec *v1alpha1.VolumeChangeSpec, step Step, move v1alph
 	set := r.set(spec.StatefulSet)
 	step.Volume, step.Claim, step.To = move.Volume, spec.ClaimName(move.Volume), &move.Size
 	claim := set.EnsureClaim(step.Claim, move.Size)
-	if ptr.Deref(model.ClassOf(claim), "") != move.StorageClassName {
+	if model.ClassName(claim) != move.StorageClassName {
 		step.StorageClassName = move.StorageClassName
 	}
 	switch {

@@ -16,7 +16,7 @@ func (h History) nextName(pod string) string {
 	if len(h) == 0 {
 		return model.Numbered(pod, 1)
 	}
-	return model.Numbered(pod, sequence(h[len(h)-1])+1)
+	return model.Numbered(pod, model.Sequence(h[len(h)-1])+1)
 }
 
 func (h History) active() *v1alpha1.VolumeChange { return pick.First(h, model.Busy) }
@@ -50,12 +50,7 @@ func historiesOf(changes []v1alpha1.VolumeChange) map[string]History {
 		histories[member] = append(histories[member], &changes[i])
 	}
 	for _, h := range histories {
-		slices.SortFunc(h, func(a, b *v1alpha1.VolumeChange) int { return sequence(a) - sequence(b) })
+		slices.SortFunc(h, func(a, b *v1alpha1.VolumeChange) int { return model.Sequence(a) - model.Sequence(b) })
 	}
 	return histories
-}
-
-func sequence(change *v1alpha1.VolumeChange) int {
-	_, n, _ := model.SplitNumber(change.Name)
-	return n
 }

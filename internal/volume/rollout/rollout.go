@@ -28,7 +28,8 @@ type Input struct {
 	Draining bool
 }
 
-func (w Input) Paused() bool { return w.Policy.Spec.Paused || w.Draining }
+// Paused also holds during an uninstall.
+func (in Input) Paused() bool { return in.Policy.Spec.Paused || in.Draining }
 
 // Steps are what a rollout does next.
 type Steps struct {
@@ -150,6 +151,7 @@ func urgency(pod *corev1.Pod) int {
 	}
 }
 
+// MayStart reports whether anything new may be begun for a target.
 func (r *Rollout) MayStart(work *TargetWork) bool {
 	return !r.Paused() && work.IsFree()
 }

@@ -10,9 +10,6 @@ import (
 	"stowage.dev/stowage/internal/volume/need"
 )
 
-// A fill leaves a pod two claims for the same data. The older one names the other's volume in its FilledAnnotation, so
-// that which is which outlasts the set and the policy.
-
 // ClaimEdit is a claim, and the annotations that it is to have in place of its own.
 type ClaimEdit struct {
 	Claim       *corev1.PersistentVolumeClaim

@@ -15,6 +15,9 @@ import (
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
+// A template with no class asks for no move, or each change of the cluster's default would start them all. Only its owner's
+// edit does, by taking back the class that it had named: the claims then return to the default class that they came from.
+
 // FormerClassesAfter is a stored set's record of former classes once some edits are made.
 func FormerClassesAfter(set statefulset.Set, classes model.Classes, edits []pending.Edit) pending.FormerClasses {
 	former := pending.FormerClassesOf(set.StatefulSet)

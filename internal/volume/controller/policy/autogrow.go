@@ -18,17 +18,17 @@ import (
 // +kubebuilder:rbac:groups="",resources=resourcequotas;limitranges,verbs=list
 
 // decide reads the namespace's bounds only when a claim is filling up, so that none has to be cached.
-func (r *Reconciler) decide(ctx context.Context, world plan.State) (plan.Plan, error) {
-	next := plan.For(world)
+func (r *Reconciler) decide(ctx context.Context, state plan.State) (plan.Plan, error) {
+	next := plan.For(state)
 	if !next.ReadsBounds {
 		return next, nil
 	}
 	var quotas corev1.ResourceQuotaList
 	var limits corev1.LimitRangeList
-	within := client.InNamespace(world.Policy.Namespace)
+	within := client.InNamespace(state.Policy.Namespace)
 	err := errors.Join(r.Cluster.Live.List(ctx, &quotas, within), r.Cluster.Live.List(ctx, &limits, within))
-	world.Bounds = autosize.Bounds{Quotas: quotas.Items, LimitRanges: limits.Items}
-	next = plan.For(world)
+	state.Bounds = autosize.Bounds{Quotas: quotas.Items, LimitRanges: limits.Items}
+	next = plan.For(state)
 	recheckWithin(&next, refusalRecheck) // Nothing reports that a bound was raised.
 	return next, err
 }

@@ -23,7 +23,7 @@ const cacheRecheck = time.Second
 // start creates a change. One that rests on a stale cache ends at once, and its end would bring on the next for as
 // long as the cache lags. So each after a pod's first waits until the cache is current.
 func (r *Reconciler) start(ctx context.Context, policy *v1alpha1.VolumePolicy, change *v1alpha1.VolumeChange, next *plan.Plan) error {
-	if _, number, _ := model.SplitNumber(change.Name); number > 1 {
+	if model.Sequence(change) > 1 {
 		if current, err := r.seesAllOf(ctx, policy, change.Spec); !current || err != nil {
 			next.RecheckAfter = cacheRecheck
 			return err

@@ -63,34 +63,34 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	if r.writes.replaced(policy) {
 		return ctrl.Result{}, nil // The cache has an event to come. Until then, each write would be a repeat or a conflict.
 	}
-	world, err := r.observe(ctx, policy)
+	state, err := r.observe(ctx, policy)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	world.Usage = r.Usage.Watch(request.NamespacedName, autosize.Mounts(world.Targets()))
+	state.Usage = r.Usage.Watch(request.NamespacedName, autosize.Mounts(state.Targets()))
 	drain, err := r.Cluster.Drain.Left(ctx, r.Cluster.Cache)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	world.Draining = drain > 0
-	next, boundsErr := r.decide(ctx, world)
-	if world.Draining {
+	state.Draining = drain > 0
+	next, boundsErr := r.decide(ctx, state)
+	if state.Draining {
 		recheckWithin(&next, drain)
 	}
 	err = r.act(ctx, policy, &next)
-	if err := errors.Join(boundsErr, err, r.saveStatus(ctx, world, &next)); err != nil {
+	if err := errors.Join(boundsErr, err, r.saveStatus(ctx, state, &next)); err != nil {
 		return ctrl.Result{}, err
 	}
 	return ctrl.Result{RequeueAfter: next.RecheckAfter}, nil
 }
 
 func (r *Reconciler) observe(ctx context.Context, policy *v1alpha1.VolumePolicy) (plan.State, error) {
-	world := plan.State{Now: time.Now(), Policy: policy, QuietPeriod: r.QuietPeriod}
+	state := plan.State{Now: time.Now(), Policy: policy, QuietPeriod: r.QuietPeriod}
 	var classErr, selectedErr, setErr error
-	world.Classes, classErr = r.Cluster.Classes(ctx)
-	world.Selection, selectedErr = r.observeSelected(ctx, policy)
-	world.Sets, setErr = r.observeSets(ctx, policy)
-	return world, errors.Join(classErr, selectedErr, setErr)
+	state.Classes, classErr = r.Cluster.Classes(ctx)
+	state.Selection, selectedErr = r.observeSelected(ctx, policy)
+	state.Sets, setErr = r.observeSets(ctx, policy)
+	return state, errors.Join(classErr, selectedErr, setErr)
 }
 
 func (r *Reconciler) observeSelected(ctx context.Context, policy *v1alpha1.VolumePolicy) (claims.Selection, error) {

@@ -16,28 +16,28 @@ import (
 
 // +kubebuilder:rbac:groups=stowage.dev,resources=volumepolicies/status,verbs=update
 
-func (r *Reconciler) saveStatus(ctx context.Context, world plan.State, next *plan.Plan) error {
-	policy := world.Policy.DeepCopy()
+func (r *Reconciler) saveStatus(ctx context.Context, state plan.State, next *plan.Plan) error {
+	policy := state.Policy.DeepCopy()
 	status := &policy.Status
 	status.ObservedGeneration, status.Claims, status.Replaced = policy.Generation, next.Claims, next.Replaced
-	next.Report.SetConditions(&status.Conditions, policy.Generation, world.Now)
+	next.Report.SetConditions(&status.Conditions, policy.Generation, state.Now)
 	set := func(name string, said report.Report, trueFor string) {
-		said.SetCondition(&status.Conditions, name, said.Reason == trueFor, policy.Generation, world.Now)
+		said.SetCondition(&status.Conditions, name, said.Reason == trueFor, policy.Generation, state.Now)
 	}
 	set(v1alpha1.ConditionTemplatesSynced, next.Templates, v1alpha1.ReasonSynced)
 	set(v1alpha1.ConditionUsageKnown, next.Usage, v1alpha1.ReasonNoGap)
-	r.noteWebhook(policy, world.Now)
+	r.noteWebhook(policy, state.Now)
 	if next.Prepared != nil {
 		set(v1alpha1.ConditionPrepared, *next.Prepared, v1alpha1.ReasonPrepared)
 	} else {
 		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionPrepared)
 	}
-	if equality.Semantic.DeepEqual(*status, world.Policy.Status) {
+	if equality.Semantic.DeepEqual(*status, state.Policy.Status) {
 		r.writes.upToDate(policy)
 		return nil
 	}
-	if len(next.Warnings) == 0 && !stopsPods(world) && onlyProgress(world.Policy.Status, *status) {
-		if delay := r.writes.putOff(policy, world.Now); delay > 0 {
+	if len(next.Warnings) == 0 && !stopsPods(state) && onlyProgress(state.Policy.Status, *status) {
+		if delay := r.writes.putOff(policy, state.Now); delay > 0 {
 			recheckWithin(next, delay)
 			return nil
 		}
@@ -45,8 +45,8 @@ func (r *Reconciler) saveStatus(ctx context.Context, world plan.State, next *pla
 	if err := r.Client.Status().Update(ctx, policy); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	r.writes.note(world.Policy, policy)
-	r.announce(policy, world.Policy.Status, *next)
+	r.writes.note(state.Policy, policy)
+	r.announce(policy, state.Policy.Status, *next)
 	return nil
 }
 

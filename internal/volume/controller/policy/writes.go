@@ -85,8 +85,8 @@ func (w *statusWrites) forget(policy client.ObjectKey) {
 }
 
 // stopsPods reports whether a restart or a move is under way. There are few at a time, and each step is news.
-func stopsPods(world plan.State) bool {
-	return slices.ContainsFunc(world.Sets, func(set statefulset.Set) bool {
+func stopsPods(state plan.State) bool {
+	return slices.ContainsFunc(state.Sets, func(set statefulset.Set) bool {
 		return slices.ContainsFunc(set.Changes, func(change v1alpha1.VolumeChange) bool {
 			return change.Spec.Expansion == v1alpha1.ExpansionOffline && model.Busy(&change)
 		})

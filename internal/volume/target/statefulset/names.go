@@ -33,3 +33,6 @@ func ordinalOf(pod string) int {
 	_, ordinal, _ := model.SplitNumber(pod)
 	return ordinal
 }
+
+// StemOf is what the names of one template's claims have in common: ClaimName of the template and the set.
+func StemOf(claim string) string { return SetOf(claim) }

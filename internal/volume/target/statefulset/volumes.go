@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/template/pending"
@@ -68,8 +67,8 @@ func (s Set) Reverting() bool {
 func (s Set) ClassesOf(volume string) []string {
 	classes := sets.New[string]()
 	for name, claim := range s.Claims {
-		if stem, _, _ := model.SplitNumber(name); stem == ClaimName(volume, s.Name) {
-			classes.Insert(ptr.Deref(model.ClassOf(claim), ""))
+		if StemOf(name) == ClaimName(volume, s.Name) {
+			classes.Insert(model.ClassName(claim))
 		}
 	}
 	return sets.List(classes)

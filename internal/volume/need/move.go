@@ -11,9 +11,8 @@ import (
 
 // mustMove reports whether only another volume can give a claim what is declared.
 func (a *Assessment) mustMove(n Need) bool {
-	name := ptr.Deref(model.ClassOf(n.Claim), "")
-	class := a.classes.Find(name)
-	fixed := name == "" || (class != nil && !ptr.Deref(class.AllowVolumeExpansion, false))
+	name := model.ClassName(n.Claim)
+	fixed := name == "" || (a.classes.Has(name) && !a.classes.Expands(n.Claim))
 	return ptr.Deref(n.Volume.Class, name) != name || a.shrinks(n) || (n.Stage == model.Unasked && fixed && a.Allows(v1alpha1.AllowMove, n.Volume.Name))
 }
 
@@ -28,7 +27,7 @@ func (a *Assessment) exact(volume model.Volume) bool {
 }
 
 func (a *Assessment) chooseMove(n *Need) {
-	own := ptr.Deref(model.ClassOf(n.Claim), "")
+	own := model.ClassName(n.Claim)
 	move := v1alpha1.ClaimMove{
 		Volume: n.Volume.Name, Name: n.Claim.Name, UID: n.Claim.UID, Size: n.Volume.Size, StorageClassName: ptr.Deref(n.Volume.Class, own),
 		VolumeAttributesClassName: n.AttributesAfterMove(),
@@ -57,7 +56,7 @@ func (a *Assessment) chooseMove(n *Need) {
 
 // AttributesAfterMove drops a claim's own attributes class on the way to another storage class, as it belongs to one driver.
 func (n Need) AttributesAfterMove() string {
-	if own := ptr.Deref(model.ClassOf(n.Claim), ""); n.Volume.AttributesClass == nil && ptr.Deref(n.Volume.Class, own) == own {
+	if own := model.ClassName(n.Claim); n.Volume.AttributesClass == nil && ptr.Deref(n.Volume.Class, own) == own {
 		return ptr.Deref(n.Claim.Status.CurrentVolumeAttributesClassName, "")
 	}
 	return ptr.Deref(n.Volume.AttributesClass, "")
@@ -93,6 +92,6 @@ func (a *Assessment) rollbackFor(claim *corev1.PersistentVolumeClaim) *corev1.Pe
 func (a *Assessment) chooseRollback(n *Need, kept *corev1.PersistentVolumeClaim) {
 	n.moveTo(v1alpha1.ClaimMove{
 		Volume: n.Volume.Name, Name: n.Claim.Name, UID: n.Claim.UID, Size: *kept.Spec.Resources.Requests.Storage(),
-		StorageClassName: ptr.Deref(model.ClassOf(kept), ""), Restore: &v1alpha1.PinnedClaim{Name: kept.Name, UID: kept.UID},
+		StorageClassName: model.ClassName(kept), Restore: &v1alpha1.PinnedClaim{Name: kept.Name, UID: kept.UID},
 	})
 }

@@ -3,29 +3,65 @@ package model
 import (
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"stowage.dev/stowage/api/v1alpha1"
 )
 
-// SplitNumber splits a name such as data-db-2 into its stem, data-db, and its ordinal.
-func SplitNumber(name string) (stem string, ordinal int, ok bool) {
+// Busy reports whether a change has work left. A move that has ended may still have volumes to put in order.
+func Busy(change *v1alpha1.VolumeChange) bool {
+	return !change.Status.Step.Finished() || slices.Contains(change.Finalizers, v1alpha1.MoveFinalizer)
+}
+
+// StepTime is when a change entered its present step.
+func StepTime(change *v1alpha1.VolumeChange) time.Time {
+	if change.Status.StepTime == nil {
+		return change.CreationTimestamp.Time
+	}
+	return change.Status.StepTime.Time
+}
+
+// Grows reports whether a change does nothing but grow claims in place.
+func Grows(change *v1alpha1.VolumeChange) bool {
+	return len(change.Spec.Moves) == 0 && change.Spec.Operation != v1alpha1.OperationReplace
+}
+
+// TakesRoom reports whether a change counts against maxUnavailable. A fill may run for days beside a serving pod.
+func TakesRoom(change *v1alpha1.VolumeChange) bool {
+	return change.Spec.Expansion == v1alpha1.ExpansionOffline && (change.Spec.Operation != v1alpha1.OperationFill || change.Status.Hold != nil)
+}
+
+// Drains reports whether a change must end before Stowage goes. Kubernetes finishes an online growth by itself.
+func Drains(change *v1alpha1.VolumeChange) bool {
+	return change.Spec.Expansion == v1alpha1.ExpansionOffline && Busy(change)
+}
+
+// SplitNumber splits a name such as data-db-2 into its stem, data-db, and its number.
+func SplitNumber(name string) (stem string, number int, ok bool) {
 	dash := strings.LastIndexByte(name, '-')
 	if dash <= 0 {
 		return "", 0, false
 	}
-	ordinal, err := strconv.Atoi(name[dash+1:])
-	if err != nil || strconv.Itoa(ordinal) != name[dash+1:] {
+	number, err := strconv.Atoi(name[dash+1:])
+	if err != nil || strconv.Itoa(number) != name[dash+1:] {
 		return "", 0, false
 	}
-	return name[:dash], ordinal, true
+	return name[:dash], number, true
 }
 
 // MemberOfChange is the member that a change of this name is for. It still leads to a held pod once the change is gone.
 func MemberOfChange(change string) string {
 	member, _, _ := SplitNumber(change)
 	return member
+}
+
+// Sequence is a change's place among those of its member, from 1.
+func Sequence(change *v1alpha1.VolumeChange) int {
+	_, number, _ := SplitNumber(change.Name)
+	return number
 }
 
 // maxClaimInName leaves room in a change's name for a digest and a number.
@@ -53,9 +89,10 @@ func MemberIn(spec *v1alpha1.VolumeChangeSpec) string {
 	return spec.Pod
 }
 
+// Numbered is the reverse of SplitNumber.
 func Numbered(stem string, n int) string { return stem + "-" + strconv.Itoa(n) }
 
-// What a change makes carries part of its UID, so that making it can be repeated and no later change mistakes it.
+// OwnName is for what a change makes. It carries part of its UID, so that making it can be repeated and no later change mistakes it.
 func OwnName(change *v1alpha1.VolumeChange, stem string) string {
 	return stem + "-" + string(change.UID[:min(len(change.UID), 8)])
 }
