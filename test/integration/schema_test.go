@@ -279,9 +279,8 @@ func TestAChangeNamesOneTarget(t *testing.T) {
 		{"a set with no pod", `"statefulSet": "db", "expansion": "Online"`, "needs a pod"},
 		{"a restart for a selected claim", `"selectedClaim": "uploads", "pod": "web", "expansion": "Offline"`, "only grows online"},
 	}, func(t *testing.T, fields string) error {
-		change := `{"apiVersion": "stowage.dev/v1alpha1", "kind": "VolumeChange", "metadata": {"name": "db-0-1"},
-			"spec": {"claims": [{"volume": "data", "name": "uploads", "uid": "1", "size": "2Gi"}], ` + fields + `}}`
-		return dryRun(t, s.post("volumechanges"), []byte(change), &v1alpha1.VolumeChange{})
+		change := manifest("VolumeChange", `{"claims": [{"volume": "data", "name": "uploads", "uid": "u", "size": "2Gi"}], `+fields+`}`)
+		return dryRun(t, s.post("volumechanges"), change, &v1alpha1.VolumeChange{})
 	})
 }
 
