@@ -75,10 +75,10 @@ func (p *pass) keepShared(ctx context.Context, d workload.Draft) error {
 	if err != nil || d.Pending() {
 		return err
 	}
-	if p.noteShared(&secret); listenerErr != nil {
-		return nil
+	if p.noteShared(&secret); listenerErr == nil {
+		err = d.PublishAuthority(ctx, listener)
 	}
-	return d.PublishAuthority(ctx, listener)
+	return err
 }
 
 // listenerBundle asks less of a user's certificate than the other workloads do, as no node is another's client with it.
