@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"stowage.dev/stowage/internal/cli"
+	"stowage.dev/stowage/internal/cli/failure"
 )
 
 // version is set by the build.
@@ -38,7 +39,7 @@ func main() {
 	context.AfterFunc(ctx, func() {
 		stop() // A second interrupt ends the program at once.
 		time.Sleep(grace)
-		os.Exit(cli.Interrupted(os.Stderr))
+		os.Exit(failure.SayInterrupted(os.Stderr))
 	})
 	os.Exit(cli.Run(ctx, version, args, genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}))
 }

@@ -13,14 +13,17 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"stowage.dev/stowage/internal/cli/cluster"
+	"stowage.dev/stowage/internal/cli/inventory"
 	"stowage.dev/stowage/internal/cli/view"
+	"stowage.dev/stowage/internal/kit/pick"
 )
 
 // completionTimeout keeps a cluster that does not answer from freezing the shell.
 const completionTimeout = 5 * time.Second
 
 // nameSource lists the names that can follow some arguments.
-type nameSource func(ctx context.Context, c cluster, args []string) ([]string, error)
+type nameSource func(ctx context.Context, c cluster.Cluster, args []string) ([]string, error)
 
 func completeFlag(command *cobra.Command, flag string, complete cobra.CompletionFunc) {
 	if err := command.RegisterFlagCompletionFunc(flag, complete); err != nil {
@@ -71,59 +74,59 @@ func contextNames(config clientcmdapi.Config) []string {
 	return slices.Collect(maps.Keys(config.Contexts))
 }
 
-func targetNames(ctx context.Context, c cluster, _ []string) ([]string, error) {
-	policies, _ := c.policies(ctx) // A plan needs none.
-	sets, err := c.statefulSets(ctx)
-	return append(namesOf(policies), namesOf(sets)...), err
+func targetNames(ctx context.Context, c cluster.Cluster, _ []string) ([]string, error) {
+	policies, _ := c.Policies(ctx) // A plan needs none.
+	sets, err := c.StatefulSets(ctx)
+	return append(pick.Names(policies), pick.Names(sets)...), err
 }
 
-func statusNames(ctx context.Context, c cluster, args []string) ([]string, error) {
+func statusNames(ctx context.Context, c cluster.Cluster, args []string) ([]string, error) {
 	var (
 		reads errgroup.Group
 		all   view.Status
 	)
-	bare := reference{policy: true, set: true}
-	c.readWorkloads(ctx, &reads, bare, &all)
+	bare := cluster.Reference{Policy: true, Set: true}
+	readWorkloads(ctx, c, &reads, bare, &all)
 	names, err := targetNames(ctx, c, args)
 	_ = reads.Wait() // The other names will do.
 	return append(names, workloadNames(all, bare)...), err
 }
 
-func volumeNames(ctx context.Context, c cluster, args []string) ([]string, error) {
-	s := &inventory{cluster: c}
-	s.policies, _ = c.policies(ctx) // A plan needs none.
-	if err := c.list(ctx, &s.sets); err != nil {
+func volumeNames(ctx context.Context, c cluster.Cluster, args []string) ([]string, error) {
+	s := &inventory.Inventory{Cluster: c}
+	s.Policies, _ = c.Policies(ctx) // A plan needs none.
+	if err := c.ListInNamespace(ctx, &s.Sets); err != nil {
 		return nil, err
 	}
-	found, err := s.resolve(args[0])
+	found, err := s.Resolve(args[0])
 	if err != nil {
 		return nil, err
 	}
-	return s.volumeNames(editOf(found).after), nil
+	return s.VolumeNames(inventory.EditOf(found).After), nil
 }
 
-func keptClaimNames(ctx context.Context, c cluster, args []string) ([]string, error) {
-	policy, err := c.policy(ctx, args[0])
+func keptClaimNames(ctx context.Context, c cluster.Cluster, args []string) ([]string, error) {
+	policy, err := c.Policy(ctx, args[0])
 	if err != nil {
 		return nil, err
 	}
 	return keptClaims(policy.Status.Replaced), nil
 }
 
-func heldPodNames(ctx context.Context, c cluster, _ []string) ([]string, error) {
+func heldPodNames(ctx context.Context, c cluster.Cluster, _ []string) ([]string, error) {
 	var pods corev1.PodList
-	err := c.list(ctx, &pods)
+	err := c.ListInNamespace(ctx, &pods)
 	return heldAmong(pods.Items), err
 }
 
-func classNames(ctx context.Context, c cluster, _ []string) ([]string, error) {
+func classNames(ctx context.Context, c cluster.Cluster, _ []string) ([]string, error) {
 	var classes storagev1.StorageClassList
 	err := c.List(ctx, &classes)
-	return namesOf(classes.Items), err
+	return pick.Names(classes.Items), err
 }
 
-func namespaceNames(ctx context.Context, c cluster, _ []string) ([]string, error) {
+func namespaceNames(ctx context.Context, c cluster.Cluster, _ []string) ([]string, error) {
 	var namespaces corev1.NamespaceList
 	err := c.List(ctx, &namespaces)
-	return namesOf(namespaces.Items), err
+	return pick.Names(namespaces.Items), err
 }

@@ -15,12 +15,14 @@ import (
 
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"stowage.dev/stowage/internal/cli/cluster"
 )
 
 const noPolicies = `{"apiVersion": "stowage.dev/v1alpha1", "kind": "VolumePolicyList", "items": []}`
 
 // connectTo reaches a server of the test's as a user, which is given as in a kubeconfig.
-func connectTo(t *testing.T, user string, answer http.HandlerFunc) cluster {
+func connectTo(t *testing.T, user string, answer http.HandlerFunc) cluster.Cluster {
 	t.Helper()
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
@@ -55,7 +57,7 @@ func TestAKubeconfigMayUseTheOIDCProviderAsWithKubectl(t *testing.T) {
 		fmt.Fprint(w, noPolicies)
 	})
 
-	if _, err := c.policies(t.Context()); err != nil {
+	if _, err := c.Policies(t.Context()); err != nil {
 		t.Error(err)
 	}
 }
@@ -71,8 +73,8 @@ func TestAWatchOutlastsAnAnswerThatIsCutOff(t *testing.T) {
 		fmt.Fprint(w, noPolicies)
 	})
 
-	err := poll(t.Context(), time.Millisecond, func(ctx context.Context) (bool, error) {
-		_, err := c.policies(ctx)
+	err := cluster.Poll(t.Context(), time.Millisecond, func(ctx context.Context) (bool, error) {
+		_, err := c.Policies(ctx)
 		return asked.Load() > 2, err
 	})
 

@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/cli/cluster"
+	"stowage.dev/stowage/internal/cli/inventory"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
@@ -24,7 +26,7 @@ const (
 )
 
 // goal judges a policy and its changes.
-type goal func(context.Context, cluster, *v1alpha1.VolumePolicy, []*v1alpha1.VolumeChange) (verdict, error)
+type goal func(context.Context, cluster.Cluster, *v1alpha1.VolumePolicy, []*v1alpha1.VolumeChange) (verdict, error)
 
 // verdictOf goes by the status alone.
 func verdictOf(policy *v1alpha1.VolumePolicy) verdict {
@@ -42,26 +44,26 @@ func verdictOf(policy *v1alpha1.VolumePolicy) verdict {
 
 // untilReady believes a last word only if the decision, made again here, bears it out. No generation shows that the
 // operator has missed an edit of a StatefulSet.
-func untilReady(ctx context.Context, c cluster, policy *v1alpha1.VolumePolicy, _ []*v1alpha1.VolumeChange) (verdict, error) {
+func untilReady(ctx context.Context, c cluster.Cluster, policy *v1alpha1.VolumePolicy, _ []*v1alpha1.VolumeChange) (verdict, error) {
 	said := verdictOf(policy)
 	if said != reached && said != stuck {
 		return said, nil
 	}
-	s, err := c.inventory(ctx)
+	s, err := inventory.Read(ctx, c)
 	if err != nil {
 		return unseen, err
 	}
 	// Whether a claim is done does not depend on the classes, which not every user may list.
 	for _, volume := range policy.Spec.Volumes {
 		if volume.StorageClassName != nil {
-			s.classes.All = append(s.classes.All, storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: *volume.StorageClassName}})
+			s.Classes.All = append(s.Classes.All, storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: *volume.StorageClassName}})
 		}
 	}
-	world, err := s.world(ctx, policy)
+	state, err := s.State(ctx, policy)
 	if err != nil {
 		return unseen, err
 	}
-	now := plan.For(world)
+	now := plan.For(state)
 	if declaresOtherwise(policy.Status.Claims, now.Claims) || (asDeclared(report.Of(policy.Status.Conditions)) && !asDeclared(now.Report)) {
 		return unseen, nil
 	}
@@ -86,7 +88,7 @@ func declaresOtherwise(shown, now []v1alpha1.ClaimStatus) bool {
 
 // untilRestored is reached with the stall RolledBack, which is how a rollback ends while the move is still declared.
 func untilRestored(kept []string) goal {
-	return func(_ context.Context, _ cluster, policy *v1alpha1.VolumePolicy, changes []*v1alpha1.VolumeChange) (verdict, error) {
+	return func(_ context.Context, _ cluster.Cluster, policy *v1alpha1.VolumePolicy, changes []*v1alpha1.VolumeChange) (verdict, error) {
 		said, reason := verdictOf(policy), report.Of(policy.Status.Conditions).Reason
 		waiting := slices.ContainsFunc(policy.Status.Replaced, func(r v1alpha1.ReplacedVolume) bool { return slices.Contains(kept, r.Name) })
 		// The status of a policy that cannot be used lists nothing.

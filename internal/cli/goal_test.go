@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/cli/cluster"
 	"stowage.dev/stowage/internal/report"
 )
 
@@ -25,7 +26,7 @@ func TestWhenARollbackIsDone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			policy := &v1alpha1.VolumePolicy{Status: c.status}
 			report.Stall(c.stall, "").SetConditions(&policy.Status.Conditions, 0, time.Now())
-			if got, err := untilRestored([]string{"kept"})(t.Context(), cluster{}, policy, nil); got != c.want || err != nil {
+			if got, err := untilRestored([]string{"kept"})(t.Context(), cluster.Cluster{}, policy, nil); got != c.want || err != nil {
 				t.Errorf("got %v and %v, want %v", got, err, c.want)
 			}
 		})

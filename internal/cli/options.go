@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/cli/failure"
 )
 
 // choice is a flag with a few values, in any case.
@@ -26,14 +27,14 @@ func (choice[T]) Type() string { return "string" }
 func (c choice[T]) Set(text string) error {
 	i := slices.IndexFunc(c.allowed, func(value string) bool { return strings.EqualFold(value, text) })
 	if i < 0 {
-		return fmt.Errorf("use %s", either(c.allowed))
+		return fmt.Errorf("use %s", failure.Either(c.allowed))
 	}
 	*c.value = T(c.allowed[i])
 	return nil
 }
 
 func choiceFlag[T ~string](command *cobra.Command, value *T, name, short, usage string, allowed ...string) {
-	command.Flags().VarP(choice[T]{value, allowed}, name, short, usage+": "+either(allowed))
+	command.Flags().VarP(choice[T]{value, allowed}, name, short, usage+": "+failure.Either(allowed))
 	completeFlag(command, name, cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp))
 }
 

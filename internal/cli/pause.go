@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/cli/cluster"
 )
 
 func (a *app) pauseCommand() *cobra.Command {
@@ -31,7 +32,7 @@ func (a *app) pausing(paused bool, command *cobra.Command) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		policy, err := c.policy(ctx, args[0])
+		policy, err := c.Policy(ctx, args[0])
 		if err == nil {
 			err = a.setPaused(ctx, c, policy, paused)
 		}
@@ -44,7 +45,7 @@ func (a *app) pausing(paused bool, command *cobra.Command) *cobra.Command {
 }
 
 // setPaused takes no lock, as a pause must not fail for being second.
-func (a *app) setPaused(ctx context.Context, c cluster, policy *v1alpha1.VolumePolicy, paused bool) error {
+func (a *app) setPaused(ctx context.Context, c cluster.Cluster, policy *v1alpha1.VolumePolicy, paused bool) error {
 	was := policy.Spec.Paused
 	if was != paused {
 		value := "null" // The field is then left to whoever applies the policy.

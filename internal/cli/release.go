@@ -13,6 +13,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/cli/cluster"
+	"stowage.dev/stowage/internal/cli/failure"
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/volume/change"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
@@ -54,7 +57,7 @@ func (a *app) release(ctx context.Context, name string, timeout time.Duration) e
 	if err != nil {
 		return err
 	}
-	pod, err := c.podToRelease(ctx, name)
+	pod, err := podToRelease(ctx, c, name)
 	if err != nil {
 		return err
 	}
@@ -62,7 +65,7 @@ func (a *app) release(ctx context.Context, name string, timeout time.Duration) e
 		a.say("Pod %s is not held.", name)
 		return nil
 	}
-	lead, err := c.takeLead(ctx, func() { a.say("Checking whether the operator is running.") })
+	lead, err := c.TakeLead(ctx, func() { a.say("Checking whether the operator is running.") })
 	switch {
 	case apierrors.IsForbidden(err):
 		a.say("You may not take the operator's Lease, so only a running operator can release the pod.")
@@ -73,7 +76,7 @@ func (a *app) release(ctx context.Context, name string, timeout time.Duration) e
 		err = a.releaseByPause(ctx, c, pod, timeout)
 	default:
 		a.say("The operator is not running.")
-		err = lead.during(ctx, func(ctx context.Context) error { return a.releaseAlone(ctx, c, pod) })
+		err = lead.During(ctx, func(ctx context.Context) error { return a.releaseAlone(ctx, c, pod) })
 	}
 	if err == nil {
 		a.say("Pod %s released.", name)
@@ -81,28 +84,28 @@ func (a *app) release(ctx context.Context, name string, timeout time.Duration) e
 	return err
 }
 
-func (c cluster) podToRelease(ctx context.Context, name string) (*corev1.Pod, error) {
+func podToRelease(ctx context.Context, c cluster.Cluster, name string) (*corev1.Pod, error) {
 	var pods corev1.PodList
-	if err := c.list(ctx, &pods); err != nil {
+	if err := c.ListInNamespace(ctx, &pods); err != nil {
 		return nil, err
 	}
-	if pod := named(pods.Items, name); pod != nil {
+	if pod := pick.Named(pods.Items, name); pod != nil {
 		return pod, nil
 	}
 	held := heldAmong(pods.Items)
 	if len(held) == 0 {
-		return nil, fail("Namespace %s has no pod %q, and no pod there is held.", c.namespace, name)
+		return nil, failure.New("Namespace %s has no pod %q, and no pod there is held.", c.Namespace, name)
 	}
-	return nil, fail("Namespace %s has no pod %q. The held pods are: %s.", c.namespace, name, some(held))
+	return nil, failure.New("Namespace %s has no pod %q. The held pods are: %s.", c.Namespace, name, failure.Some(held))
 }
 
 func heldAmong(pods []corev1.Pod) []string {
-	return namesOf(slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !isHeld(&pod) }))
+	return pick.Names(slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !isHeld(&pod) }))
 }
 
 // stillHeld returns this very pod as it is now, or nil once it is free.
-func (c cluster) stillHeld(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
-	now, err := observe.Find[corev1.Pod](ctx, c, c.namespace, pod.Name)
+func stillHeld(ctx context.Context, c cluster.Cluster, pod *corev1.Pod) (*corev1.Pod, error) {
+	now, err := observe.Find[corev1.Pod](ctx, c, c.Namespace, pod.Name)
 	if !isHeld(now) || now.UID != pod.UID {
 		return nil, err
 	}
@@ -110,9 +113,9 @@ func (c cluster) stillHeld(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, e
 }
 
 // holder returns the change that holds a pod, or nil if that is gone.
-func (c cluster) holder(ctx context.Context, pod *corev1.Pod) (*v1alpha1.VolumeChange, error) {
-	changes, err := c.changes(ctx)
-	if change := named(changes, model.HeldBy(pod)); change != nil && change.Spec.Pod == pod.Name {
+func holder(ctx context.Context, c cluster.Cluster, pod *corev1.Pod) (*v1alpha1.VolumeChange, error) {
+	changes, err := c.Changes(ctx)
+	if change := pick.Named(changes, model.HeldBy(pod)); change != nil && change.Spec.Pod == pod.Name {
 		return change, nil
 	}
 	for i := range changes {
@@ -120,17 +123,17 @@ func (c cluster) holder(ctx context.Context, pod *corev1.Pod) (*v1alpha1.VolumeC
 			return &changes[i], nil // The pod has lost its annotation.
 		}
 	}
-	return nil, ignoreNotInstalled(err)
+	return nil, cluster.IgnoreNotInstalled(err)
 }
 
-func (a *app) releaseByPause(ctx context.Context, c cluster, pod *corev1.Pod, timeout time.Duration) error {
-	change, err := c.holder(ctx, pod)
+func (a *app) releaseByPause(ctx context.Context, c cluster.Cluster, pod *corev1.Pod, timeout time.Duration) error {
+	change, err := holder(ctx, c, pod)
 	if err != nil {
 		return err
 	}
 	// With no change or no policy, the operator releases the pod unasked.
 	if change != nil && metav1.GetControllerOf(change) != nil {
-		policy, err := observe.Find[v1alpha1.VolumePolicy](ctx, c, c.namespace, metav1.GetControllerOf(change).Name)
+		policy, err := observe.Find[v1alpha1.VolumePolicy](ctx, c, c.Namespace, metav1.GetControllerOf(change).Name)
 		if policy != nil {
 			err = a.setPaused(ctx, c, policy, true)
 		}
@@ -140,35 +143,35 @@ func (a *app) releaseByPause(ctx context.Context, c cluster, pod *corev1.Pod, ti
 	}
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	err = poll(limited, pollInterval, func(ctx context.Context) (bool, error) {
-		held, err := c.stillHeld(ctx, pod)
+	err = cluster.Poll(limited, cluster.PollInterval, func(ctx context.Context) (bool, error) {
+		held, err := stillHeld(ctx, c, pod)
 		return held == nil, err
 	})
 	if err != nil && ctx.Err() == nil && limited.Err() != nil {
-		return exit(exitTimeout, "Pod %s is still held after %s. See `kubectl stowage status`, "+
+		return failure.Exit(failure.TimedOut, "Pod %s is still held after %s. See `kubectl stowage status`, "+
 			"or scale the operator to 0 and run this again as an administrator.", pod.Name, timeout)
 	}
 	return err
 }
 
 // releaseAlone reads afresh before each write, so that it can be interrupted and run again.
-func (a *app) releaseAlone(ctx context.Context, c cluster, pod *corev1.Pod) error {
+func (a *app) releaseAlone(ctx context.Context, c cluster.Cluster, pod *corev1.Pod) error {
 	for range maxReleaseWrites {
-		held, err := c.stillHeld(ctx, pod)
+		held, err := stillHeld(ctx, c, pod)
 		if held == nil {
 			return err
 		}
-		vc, err := c.holder(ctx, held)
+		vc, err := holder(ctx, c, held)
 		if err != nil {
 			return err
 		}
-		world, err := c.moveState(ctx, held, vc)
+		state, err := moveState(ctx, c, held, vc)
 		if err != nil {
 			return err
 		}
-		next, refusal := change.ForRelease(vc, world)
+		next, refusal := change.ForRelease(vc, state)
 		if refusal != nil {
-			return exit(exitBlocked, "Pod %s stays held. %s", pod.Name, refusal.Message)
+			return failure.Exit(failure.Blocked, "Pod %s stays held. %s", pod.Name, refusal.Message)
 		}
 		switch err := write.Object(ctx, c, next); {
 		case err == nil:
@@ -177,34 +180,32 @@ func (a *app) releaseAlone(ctx context.Context, c cluster, pod *corev1.Pod) erro
 			return err
 		}
 	}
-	return fail("Pod %s stays held, as its claims keep changing. Run this again.", pod.Name)
+	return failure.New("Pod %s stays held, as its claims keep changing. Run this again.", pod.Name)
 }
 
-func (c cluster) moveState(ctx context.Context, pod *corev1.Pod, vc *v1alpha1.VolumeChange) (change.MoveState, error) {
-	world := change.MoveState{Pod: pod, Claims: map[string]*corev1.PersistentVolumeClaim{}, Volumes: map[string]*corev1.PersistentVolume{}}
+func moveState(ctx context.Context, c cluster.Cluster, pod *corev1.Pod, vc *v1alpha1.VolumeChange) (change.MoveState, error) {
+	state := change.MoveState{Pod: pod, Volumes: map[string]*corev1.PersistentVolume{}}
 	var claims corev1.PersistentVolumeClaimList
-	if err := c.list(ctx, &claims); err != nil {
-		return world, err
+	if err := c.ListInNamespace(ctx, &claims); err != nil {
+		return state, err
 	}
-	for i := range claims.Items {
-		world.Claims[claims.Items[i].Name] = &claims.Items[i]
-	}
+	state.Claims = pick.ByName(claims.Items)
 	if vc == nil {
-		return world, nil
+		return state, nil
 	}
 	for _, move := range vc.Status.Moves {
 		var oldErr, newErr error
-		world.Volumes[move.OldVolume], oldErr = observe.Find[corev1.PersistentVolume](ctx, c, "", move.OldVolume)
-		world.Volumes[move.NewVolume], newErr = observe.Find[corev1.PersistentVolume](ctx, c, "", move.NewVolume)
+		state.Volumes[move.OldVolume], oldErr = observe.Find[corev1.PersistentVolume](ctx, c, "", move.OldVolume)
+		state.Volumes[move.NewVolume], newErr = observe.Find[corev1.PersistentVolume](ctx, c, "", move.NewVolume)
 		if err := cmp.Or(oldErr, newErr); err != nil {
-			return world, err
+			return state, err
 		}
 	}
 	// After the volumes, so that a fence which they show was up before these pods were listed.
 	var pods corev1.PodList
-	err := c.list(ctx, &pods)
-	world.Neighbours, world.Mover = pods.Items, named(pods.Items, model.MoverName(vc))
-	return world, err
+	err := c.ListInNamespace(ctx, &pods)
+	state.Neighbours, state.Mover = pods.Items, pick.Named(pods.Items, model.MoverName(vc))
+	return state, err
 }
 
 func (a *app) sayWritten(done change.Action, held *corev1.Pod) {

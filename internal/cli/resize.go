@@ -7,16 +7,21 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/cli/cluster"
+	"stowage.dev/stowage/internal/cli/failure"
+	"stowage.dev/stowage/internal/cli/inventory"
 	"stowage.dev/stowage/internal/cli/view"
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/preview"
 )
 
 type resizeOptions struct {
-	request
+	inventory.Request
 	following
 	yes bool
 }
@@ -38,7 +43,7 @@ The size then overrides the claim template's. --allow stays in the policy.`,
 		ValidArgsFunction: a.completion(targetNames, volumeNames),
 		RunE:              a.run(func(ctx context.Context, args []string) error { return a.resize(ctx, args, o) }),
 	}
-	a.requestFlags(command, &o.request)
+	a.requestFlags(command, &o.Request)
 	command.Flags().BoolVarP(&o.yes, "yes", "y", false, "Do not ask before a restart or a move")
 	o.addFlags(command)
 	return command
@@ -49,47 +54,47 @@ func (a *app) resize(ctx context.Context, args []string, o resizeOptions) error 
 	if err != nil {
 		return err
 	}
-	o.volume, o.size = args[1], &size
+	o.Volume, o.Size = args[1], &size
 	s, err := a.readForPlan(ctx)
 	if err != nil {
 		return err
 	}
-	if !s.installed {
-		return errNotInstalled
+	if !s.Installed {
+		return cluster.ErrNotInstalled
 	}
-	found, err := s.resolve(args[0])
+	found, err := s.Resolve(args[0])
 	if err == nil {
-		err = s.checkOwner(ctx, found.policy, o.request)
+		err = checkOwner(ctx, s.Cluster, found.Policy, o.Request)
 	}
 	if err != nil {
 		return err
 	}
-	e, err := s.edit(args[0], o.request)
+	e, err := s.Edit(args[0], o.Request)
 	if err != nil {
 		return err
 	}
-	p, err := s.plan(ctx, e)
+	p, err := s.Plan(ctx, e)
 	if err != nil {
 		return err
 	}
 	if err := a.showUnblocked(p); err != nil {
 		return err
 	}
-	if err := s.checkEffect(ctx, e, p, o.volume); err != nil {
+	if err := checkEffect(ctx, s, e, p, o.Volume); err != nil {
 		return err
 	}
-	if harm := harmOf(p.Preview); !e.changesNothing() && harm != "" && !o.yes {
+	if harm := harmOf(p.Preview); !e.ChangesNothing() && harm != "" && !o.yes {
 		if err := a.confirm(ctx, harm, "--yes"); err != nil {
 			return err
 		}
 	}
-	if err := a.commit(ctx, s.cluster, e); err != nil {
+	if err := a.commit(ctx, s.Cluster, e); err != nil {
 		return err
 	}
-	for _, note := range resizeNotes(e, o.volume) {
+	for _, note := range resizeNotes(e, o.Volume) {
 		a.say("%s", note)
 	}
-	return a.follow(ctx, s.cluster, e.after, o.following, untilReady)
+	return a.follow(ctx, s.Cluster, e.After, o.following, untilReady)
 }
 
 func harmOf(preview preview.Preview) string {
@@ -109,50 +114,71 @@ func (a *app) showUnblocked(p view.Plan) error {
 	if slices.ContainsFunc(p.Blockers, func(b preview.Blocker) bool {
 		return b.Reason != v1alpha1.ReasonPaused && b.Reason != v1alpha1.ReasonAutoGrowBlocked
 	}) {
-		return exit(exitBlocked, "Nothing was changed.")
+		return failure.Exit(failure.Blocked, "Nothing was changed.")
 	}
 	return nil
 }
 
 // checkEffect refuses a size that is below that of every claim, to no effect. Left in the policy, it would shrink them
 // on the day that someone allows Shrink for another reason.
-func (s *inventory) checkEffect(ctx context.Context, e edit, p view.Plan, volume string) error {
+func checkEffect(ctx context.Context, s *inventory.Inventory, e inventory.Edit, p view.Plan, volume string) error {
 	count := func(rows []v1alpha1.ClaimStatus) int {
-		return len(slices.DeleteFunc(slices.Clone(rows), func(row v1alpha1.ClaimStatus) bool { return row.Volume != volume }))
+		return len(pick.Where(rows, func(row v1alpha1.ClaimStatus) bool { return row.Volume == volume }))
 	}
-	if e.changesNothing() || count(p.Larger) == 0 || slices.ContainsFunc(p.Steps, func(step preview.Step) bool { return step.Volume == volume }) {
+	if e.ChangesNothing() || count(p.Larger) == 0 || slices.ContainsFunc(p.Steps, func(step preview.Step) bool { return step.Volume == volume }) {
 		return nil
 	}
-	world, err := s.world(ctx, e.after)
-	if err != nil || count(p.Larger) < count(plan.For(world).Claims) {
+	state, err := s.State(ctx, e.After)
+	if err != nil || count(p.Larger) < count(plan.For(state).Claims) {
 		return err
 	}
-	return exit(exitBlocked, "Every claim of %s would keep its size, so nothing was changed.", volume)
+	return failure.Exit(failure.Blocked, "Every claim of %s would keep its size, so nothing was changed.", volume)
 }
 
-func resizeNotes(e edit, volume string) []string {
+func resizeNotes(e inventory.Edit, volume string) []string {
 	var notes []string
-	if (e.before == nil || model.Override(e.before, volume).Size == nil) && e.after.Spec.Target.ClaimSelector == nil {
+	if (e.Before == nil || model.Override(e.Before, volume).Size == nil) && e.After.Spec.Target.ClaimSelector == nil {
 		notes = append(notes, fmt.Sprintf("Its size for %s now overrides the claim template's.", volume))
 	}
-	if manager := e.after.Labels["app.kubernetes.io/managed-by"]; manager != "" && !e.changesNothing() {
+	if manager := e.After.Labels["app.kubernetes.io/managed-by"]; manager != "" && !e.ChangesNothing() {
 		notes = append(notes, fmt.Sprintf("%s manages this policy, and may undo the edit or conflict with it. Make it there too.", manager))
 	}
 	return notes
 }
 
-func (a *app) commit(ctx context.Context, c cluster, e edit) error {
-	if e.changesNothing() {
-		a.say("VolumePolicy %s declares this already.", e.after.Name)
+func (a *app) commit(ctx context.Context, c cluster.Cluster, e inventory.Edit) error {
+	if e.ChangesNothing() {
+		a.say("VolumePolicy %s declares this already.", e.After.Name)
 		return nil
 	}
-	if err := c.save(ctx, e); err != nil {
+	if err := inventory.Save(ctx, c, e); err != nil {
 		return err
 	}
-	if e.before == nil {
-		a.say("VolumePolicy %s created.", e.after.Name)
+	if e.Before == nil {
+		a.say("VolumePolicy %s created.", e.After.Name)
 	} else {
-		a.say("VolumePolicy %s changed. %s", e.after.Name, strings.Join(e.allowChanges(), " "))
+		a.say("VolumePolicy %s changed. %s", e.After.Name, strings.Join(e.AllowChanges(), " "))
 	}
 	return nil
+}
+
+// checkOwner refuses to edit what a controller would put back, after some claims had followed the edit.
+func checkOwner(ctx context.Context, c cluster.Cluster, policy *v1alpha1.VolumePolicy, asked inventory.Request) error {
+	if policy == nil || metav1.GetControllerOf(policy) == nil {
+		return nil
+	}
+	owner := c.Declarer(ctx, policy)
+	if owner.Kind == "" {
+		owner := metav1.GetControllerOf(policy)
+		return failure.New("VolumePolicy %s belongs to %s %s. Change the storage there.", policy.Name, owner.Kind, owner.Name)
+	}
+	fields := owner.Field(asked.Volume, ".size")
+	if asked.Class != "" {
+		fields += " and " + owner.Field(asked.Volume, ".storageClassName")
+	}
+	if asked.Allow != "" {
+		fields += " and " + owner.Field(asked.Volume, ".allow")
+	}
+	return failure.New("VolumePolicy %s belongs to %s, which would undo this. Set %s there: `kubectl edit %s %s -n %s`.",
+		policy.Name, owner, fields, cluster.ShortNames[owner.Kind], owner.Name, policy.Namespace)
 }

@@ -10,6 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/cli/cluster"
+	"stowage.dev/stowage/internal/cli/failure"
+	"stowage.dev/stowage/internal/cli/inventory"
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/preview"
 )
@@ -48,45 +52,45 @@ can be left out if only one volume is kept.`,
 
 func (a *app) rollback(ctx context.Context, name string, claims []string, o rollbackOptions) error {
 	if o.all && len(claims) > 0 {
-		return misuse("Give claims or --all, not both.")
+		return failure.Misuse("Give claims or --all, not both.")
 	}
 	s, err := a.readForPlan(ctx)
 	if err != nil {
 		return err
 	}
-	policy, err := s.policy(ctx, name)
+	policy, err := s.Policy(ctx, name)
 	if err != nil {
 		return err
 	}
 	replaced := policy.Status.Replaced
 	if len(replaced) == 0 {
-		return fail("VolumePolicy %s keeps no replaced volume, so there is nothing to roll back to.", policy.Name)
+		return failure.New("VolumePolicy %s keeps no replaced volume, so there is nothing to roll back to.", policy.Name)
 	}
 	if len(claims) == 0 && !o.all && len(replaced) > 1 {
 		fmt.Fprint(a.Out, a.screen().Kept(replaced, time.Now()))
-		return misuse("Name the claims to roll back, or pass --all.")
+		return failure.Misuse("Name the claims to roll back, or pass --all.")
 	}
 	chosen, err := chooseKept(policy.Status, claims)
 	if err != nil {
 		return err
 	}
-	e := editOf(target{policy: policy})
-	if err := allowRollback(e.after, s.declarer(ctx, policy), o.allow, s.keptVolumes(chosen)); err != nil {
+	e := inventory.EditOf(cluster.Target{Policy: policy})
+	if err := allowRollback(e.After, s.Declarer(ctx, policy), o.allow, keptVolumes(s, chosen)); err != nil {
 		return err
 	}
-	e.after.Spec.Rollback = withRollbacks(policy.Spec.Rollback, replaced, chosen)
+	e.After.Spec.Rollback = withRollbacks(policy.Spec.Rollback, replaced, chosen)
 
-	p, err := s.plan(ctx, e)
+	p, err := s.Plan(ctx, e)
 	if err != nil {
 		return err
 	}
-	if rest := slices.DeleteFunc(slices.Clone(p.Blockers), func(b preview.Blocker) bool { return b.Reason == v1alpha1.ReasonRolledBack }); len(rest) < len(p.Blockers) {
+	if rest := pick.Where(p.Blockers, func(b preview.Blocker) bool { return b.Reason != v1alpha1.ReasonRolledBack }); len(rest) < len(p.Blockers) {
 		p.Blockers = rest
 		p.Notes = append(p.Notes, "The policy then stalls with RolledBack, until the old size or class is declared again.")
 	}
 	if others := leftBehind(policy.Status, chosen); len(others) > 0 {
 		p.Notes = append(p.Notes, fmt.Sprintf("These claims of the same pods keep their later writes: %s. "+
-			"If their data belongs together, name the pod.", some(others)))
+			"If their data belongs together, name the pod.", failure.Some(others)))
 	}
 	if err := a.showUnblocked(p); err != nil {
 		return err
@@ -96,22 +100,22 @@ func (a *app) rollback(ctx context.Context, name string, claims []string, o roll
 			return err
 		}
 	}
-	if err := a.commit(ctx, s.cluster, e); err != nil {
+	if err := a.commit(ctx, s.Cluster, e); err != nil {
 		return err
 	}
 	var kept []string
 	for _, volume := range chosen {
 		kept = append(kept, volume.Name)
 	}
-	return a.follow(ctx, s.cluster, e.after, o.following, untilRestored(kept))
+	return a.follow(ctx, s.Cluster, e.After, o.following, untilRestored(kept))
 }
 
 // keptVolumes names the claim templates that kept volumes are of.
-func (s *inventory) keptVolumes(chosen []v1alpha1.ReplacedVolume) []string {
+func keptVolumes(s *inventory.Inventory, chosen []v1alpha1.ReplacedVolume) []string {
 	var volumes []string
 	for _, kept := range chosen {
 		// For one that has gone, the plan says so.
-		if claim := named(s.claims.Items, kept.Name); claim != nil {
+		if claim := pick.Named(s.Claims.Items, kept.Name); claim != nil {
 			volumes = append(volumes, model.KeptVolume(claim))
 		}
 	}
@@ -119,17 +123,17 @@ func (s *inventory) keptVolumes(chosen []v1alpha1.ReplacedVolume) []string {
 }
 
 // allowRollback applies --allow, and requires Move. A workload would put its own allow back, so that is left alone.
-func allowRollback(policy *v1alpha1.VolumePolicy, owner workload, asked v1alpha1.Allow, volumes []string) error {
-	if owner.kind == "" {
-		setAllow(policy, asked, volumes...)
+func allowRollback(policy *v1alpha1.VolumePolicy, owner cluster.Workload, asked v1alpha1.Allow, volumes []string) error {
+	if owner.Kind == "" {
+		inventory.SetAllow(policy, asked, volumes...)
 	}
 	for _, volume := range volumes {
 		switch has := model.AllowFor(policy, volume); {
-		case owner.kind != "" && !has.Includes(v1alpha1.AllowMove):
-			return exit(exitBlocked, "A rollback takes allow: Move, and volume %s has %s. `--allow` cannot change that, as %s "+
-				"would undo it. Set %s there.", volume, has, owner, owner.field(volume, ".allow"))
+		case owner.Kind != "" && !has.Includes(v1alpha1.AllowMove):
+			return failure.Exit(failure.Blocked, "A rollback takes allow: Move, and volume %s has %s. `--allow` cannot change that, as %s "+
+				"would undo it. Set %s there.", volume, has, owner, owner.Field(volume, ".allow"))
 		case !has.Includes(v1alpha1.AllowMove):
-			return exit(exitBlocked, "A rollback takes allow: Move, and VolumePolicy %s has %s for volume %s. Pass `--allow Move`.", policy.Name, has, volume)
+			return failure.Exit(failure.Blocked, "A rollback takes allow: Move, and VolumePolicy %s has %s for volume %s. Pass `--allow Move`.", policy.Name, has, volume)
 		}
 	}
 	return nil
@@ -144,7 +148,7 @@ func chooseKept(status v1alpha1.VolumePolicyStatus, names []string) ([]v1alpha1.
 	}
 	for _, name := range names {
 		if !slices.ContainsFunc(replaced, func(kept v1alpha1.ReplacedVolume) bool { return answersTo(kept, name) }) {
-			return nil, fail("No volume is kept for %q. %s", name, suggest(name, keptClaims(replaced)))
+			return nil, failure.New("No volume is kept for %q. %s", name, failure.Suggest(name, keptClaims(replaced)))
 		}
 	}
 	var chosen []v1alpha1.ReplacedVolume
@@ -153,7 +157,7 @@ func chooseKept(status v1alpha1.VolumePolicyStatus, names []string) ([]v1alpha1.
 			continue
 		}
 		if i := slices.IndexFunc(chosen, func(other v1alpha1.ReplacedVolume) bool { return other.Claim == kept.Claim }); i >= 0 {
-			return nil, misuse("Claim %s has several kept volumes, such as %s and %s. Name one.", kept.Claim, chosen[i].Name, kept.Name)
+			return nil, failure.Misuse("Claim %s has several kept volumes, such as %s and %s. Name one.", kept.Claim, chosen[i].Name, kept.Name)
 		}
 		chosen = append(chosen, kept)
 	}

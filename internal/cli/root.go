@@ -1,4 +1,5 @@
-// Package cli owns the kubectl plugin's commands.
+// Package cli owns the kubectl plugin's commands, one to a file. They plan with inventory, which lays manifests over what
+// cluster has read, and show the result with view.
 package cli
 
 import (
@@ -11,7 +12,12 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // As in kubectl, a kubeconfig may name an auth-provider.
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
+	"stowage.dev/stowage/internal/cli/cluster"
+	"stowage.dev/stowage/internal/cli/failure"
 	"stowage.dev/stowage/internal/cli/view"
 )
 
@@ -34,18 +40,18 @@ func Run(ctx context.Context, version string, args []string, streams genericioop
 	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read the process's own.
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil {
-		return exitDone
+		return failure.Done
 	}
 	if !a.began {
-		err = misuse("%s. See `%s --help`.", strings.TrimRight(strings.Join(strings.Fields(err.Error()), " "), "."), command.CommandPath())
+		err = failure.Misuse("%s. See `%s --help`.", strings.TrimRight(strings.Join(strings.Fields(err.Error()), " "), "."), command.CommandPath())
 	}
-	failed := explain(ctx, err, a.host)
-	if failed.message != "" {
+	failed := failure.Explain(ctx, err, a.host)
+	if failed.Message != "" {
 		// Never wrapped, so that an error is one line.
 		screen := view.Screen{Colour: view.ScreenOf(a.ErrOut).Colour}
-		fmt.Fprint(a.ErrOut, screen.Say(view.Bad, failed.label(), failed.message))
+		fmt.Fprint(a.ErrOut, screen.Say(view.Bad, failed.Label(), failed.Message))
 	}
-	return failed.code
+	return failed.Code
 }
 
 func (a *app) rootCommand() *cobra.Command {
@@ -113,4 +119,38 @@ func (a *app) say(format string, args ...any) {
 
 func (a *app) warn(message string) {
 	fmt.Fprint(a.ErrOut, view.ScreenOf(a.ErrOut).Say(view.Warning, "Warning:", message))
+}
+
+// connect reads the kubeconfig as kubectl does.
+func (a *app) connect() (cluster.Cluster, error) {
+	loader := a.flags.ToRawKubeConfigLoader()
+	raw, err := loader.RawConfig()
+	if err != nil {
+		return cluster.Cluster{}, failure.New("The kubeconfig cannot be read: %v.", err)
+	}
+	if _, ok := raw.Contexts[*a.flags.Context]; !ok && *a.flags.Context != "" {
+		return cluster.Cluster{}, failure.New("There is no context %q. %s", *a.flags.Context, failure.Suggest(*a.flags.Context, contextNames(raw)))
+	}
+	config, err := a.flags.ToRESTConfig()
+	// With nothing to go by, the loader falls back on a local port.
+	if clientcmd.IsEmptyConfig(err) || (err == nil && len(raw.Clusters) == 0 && *a.flags.APIServer == "" && config.Host == "http://localhost:8080") {
+		return cluster.Cluster{}, failure.New("No cluster is configured. Set KUBECONFIG, or pass --kubeconfig.")
+	}
+	if err != nil {
+		return cluster.Cluster{}, err
+	}
+	a.host = config.Host
+	namespace, _, err := loader.Namespace()
+	if err != nil {
+		return cluster.Cluster{}, err
+	}
+	config.UserAgent = cluster.FieldManager + "/" + a.version
+	config.WarningHandler = rest.NewWarningWriter(a.ErrOut, rest.WarningWriterOptions{Deduplicate: true})
+	return cluster.New(config, namespace, a.operatorNamespace)
+}
+
+func (a *app) warnOfOperator(ctx context.Context, c cluster.Cluster) {
+	if trouble := c.OperatorTrouble(ctx); trouble != "" {
+		a.warn(trouble)
+	}
 }

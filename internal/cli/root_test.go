@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"stowage.dev/stowage/internal/cli/failure"
 )
 
 // runWith has an empty kubeconfig, so that it reaches only a server that the arguments name.
@@ -39,27 +41,27 @@ func TestEachFailureIsOneLine(t *testing.T) {
 		code int
 		says string
 	}{
-		"stauts":                                   {exitUsage, "Did you mean this? status"},
-		"status --frobnicate":                      {exitUsage, "unknown flag"},
-		"status -o xml":                            {exitUsage, "json, yaml or wide"},
-		"status db -A":                             {exitUsage, "Give -n"},
-		"resize db 20Gi":                           {exitUsage, "resize NAME VOLUME SIZE"},
-		"resize db data 20GB":                      {exitUsage, "Did you mean 20Gi"},
-		"resize db data 20Gi --allow all":          {exitUsage, "Online, Restart, Move or Shrink"},
-		"plan":                                     {exitUsage, "Give a NAME, or -f"},
-		"plan db 20Gi":                             {exitUsage, "needs --size"},
-		"plan db -f release.yaml":                  {exitUsage, "Leave out NAME"},
-		"rollback db data-db-0 --all":              {exitUsage, "not both"},
-		"status":                                   {exitError, "No cluster is configured"},
-		"status --context prod":                    {exitError, `no context "prod"`},
-		"status --server " + closed.URL:            {exitError, "Cannot reach the cluster at " + closed.URL},
-		"plan db --server " + closed.URL:           {exitError, "Cannot reach the cluster"},
-		"status" + strict:                          {exitError, "does not accept your credentials"},
-		"doctor" + strict:                          {exitError, "does not accept your credentials"},
-		"doctor --server " + closed.URL:            {exitError, "Cannot reach the cluster"},
-		"status" + bare:                            {exitError, "Stowage is not installed"},
-		"wait db" + bare:                           {exitError, "Stowage is not installed"},
-		"plan -f " + t.TempDir() + "/x.yml" + bare: {exitError, "does not exist"},
+		"stauts":                                   {failure.Usage, "Did you mean this? status"},
+		"status --frobnicate":                      {failure.Usage, "unknown flag"},
+		"status -o xml":                            {failure.Usage, "json, yaml or wide"},
+		"status db -A":                             {failure.Usage, "Give -n"},
+		"resize db 20Gi":                           {failure.Usage, "resize NAME VOLUME SIZE"},
+		"resize db data 20GB":                      {failure.Usage, "Did you mean 20Gi"},
+		"resize db data 20Gi --allow all":          {failure.Usage, "Online, Restart, Move or Shrink"},
+		"plan":                                     {failure.Usage, "Give a NAME, or -f"},
+		"plan db 20Gi":                             {failure.Usage, "needs --size"},
+		"plan db -f release.yaml":                  {failure.Usage, "Leave out NAME"},
+		"rollback db data-db-0 --all":              {failure.Usage, "not both"},
+		"status":                                   {failure.Failed, "No cluster is configured"},
+		"status --context prod":                    {failure.Failed, `no context "prod"`},
+		"status --server " + closed.URL:            {failure.Failed, "Cannot reach the cluster at " + closed.URL},
+		"plan db --server " + closed.URL:           {failure.Failed, "Cannot reach the cluster"},
+		"status" + strict:                          {failure.Failed, "does not accept your credentials"},
+		"doctor" + strict:                          {failure.Failed, "does not accept your credentials"},
+		"doctor --server " + closed.URL:            {failure.Failed, "Cannot reach the cluster"},
+		"status" + bare:                            {failure.Failed, "Stowage is not installed"},
+		"wait db" + bare:                           {failure.Failed, "Stowage is not installed"},
+		"plan -f " + t.TempDir() + "/x.yml" + bare: {failure.Failed, "does not exist"},
 	} {
 		code, out, errOut := runWith(t, strings.Fields(line)...)
 		if code != c.code || out != "" || strings.Count(errOut, "\n") != 1 || !strings.Contains(errOut, c.says) {
@@ -69,7 +71,7 @@ func TestEachFailureIsOneLine(t *testing.T) {
 }
 
 func TestTheClientsVersionNeedsNoCluster(t *testing.T) {
-	if code, out, errOut := runWith(t, "version", "--client"); code != exitDone || out+errOut != "Client:   1.2.3\n" {
+	if code, out, errOut := runWith(t, "version", "--client"); code != failure.Done || out+errOut != "Client:   1.2.3\n" {
 		t.Errorf("exits with %d, and prints %q and %q", code, out, errOut)
 	}
 }
@@ -77,7 +79,7 @@ func TestTheClientsVersionNeedsNoCluster(t *testing.T) {
 func TestHelpFitsATerminal(t *testing.T) {
 	for _, command := range []string{"", "status", "plan", "resize", "wait", "pause", "resume", "rollback", "release", "doctor", "version"} {
 		code, out, _ := runWith(t, strings.Fields(command+" --help")...)
-		if code != exitDone || !strings.Contains(out, "kubectl stowage "+command) {
+		if code != failure.Done || !strings.Contains(out, "kubectl stowage "+command) {
 			t.Errorf("the help of %q exits with %d:\n%s", command, code, out)
 		}
 		for line := range strings.SplitSeq(out, "\n") {

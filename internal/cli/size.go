@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"stowage.dev/stowage/internal/cli/failure"
 )
 
 // The bounds of a policy's size.
@@ -29,25 +31,25 @@ func parseSize(text string) (resource.Quantity, error) {
 		case err == nil && bytes >= minSize && bytes <= maxSize:
 			return wholeBytes(size), nil
 		case parts[2] != "" || bytes == 0 || bytes > maxSize:
-			return size, misuse("The size %s is out of range. Give one from 1Mi to 1Ei, such as 20Gi.", text)
+			return size, failure.Misuse("The size %s is out of range. Give one from 1Mi to 1Ei, such as 20Gi.", text)
 		}
 	}
 	parts := looseSize.FindStringSubmatch(text)
 	if parts == nil {
-		return resource.Quantity{}, misuse("%q is not a size. Give the whole new size, such as 20Gi.", text)
+		return resource.Quantity{}, failure.Misuse("%q is not a size. Give the whole new size, such as 20Gi.", text)
 	}
 	number, unit := withoutComma(parts[1]), strings.ToUpper(parts[2])
 	switch value, _ := strconv.ParseFloat(number, 64); {
 	case unit == "" && value < 100:
-		return resource.Quantity{}, misuse("The size %s has no unit, and would be bytes. Did you mean %sGi?", text, number)
+		return resource.Quantity{}, failure.Misuse("The size %s has no unit, and would be bytes. Did you mean %sGi?", text, number)
 	case unit == "":
-		return resource.Quantity{}, misuse("The size %s has no unit, and would be bytes. Did you mean %[2]sGi or %[2]sMi?", text, number)
+		return resource.Quantity{}, failure.Misuse("The size %s has no unit, and would be bytes. Did you mean %[2]sGi or %[2]sMi?", text, number)
 	case strings.HasSuffix(text, "m"):
-		return resource.Quantity{}, misuse("To Kubernetes, %s is thousandths of a byte. Did you mean %sMi?", text, number)
+		return resource.Quantity{}, failure.Misuse("To Kubernetes, %s is thousandths of a byte. Did you mean %sMi?", text, number)
 	case parts[3] != "" || unit == "K":
-		return resource.Quantity{}, misuse("Kubernetes does not know the size %q. Did you mean %s%si?", text, number, unit)
+		return resource.Quantity{}, failure.Misuse("Kubernetes does not know the size %q. Did you mean %s%si?", text, number, unit)
 	default:
-		return resource.Quantity{}, misuse("Kubernetes does not know the size %q. Did you mean %s%si, or %[2]s%[3]s in powers of 1000?", text, number, unit)
+		return resource.Quantity{}, failure.Misuse("Kubernetes does not know the size %q. Did you mean %s%si, or %[2]s%[3]s in powers of 1000?", text, number, unit)
 	}
 }
 

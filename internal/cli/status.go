@@ -9,6 +9,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/cli/cluster"
+	"stowage.dev/stowage/internal/cli/failure"
 	"stowage.dev/stowage/internal/cli/view"
 	"stowage.dev/stowage/internal/report"
 )
@@ -51,21 +53,21 @@ EtcdCluster or a VaultService is shown with its servers, and then its claims.`,
 
 func (a *app) status(ctx context.Context, o statusOptions) error {
 	if o.allNamespaces && o.name != "" {
-		return misuse("A NAME belongs to one namespace. Give -n in place of -A.")
+		return failure.Misuse("A NAME belongs to one namespace. Give -n in place of -A.")
 	}
 	c, err := a.connect()
 	if err != nil {
 		return err
 	}
 	if o.allNamespaces {
-		c.namespace = ""
+		c.Namespace = ""
 	}
 	trouble := make(chan string, 1)
-	go func() { trouble <- c.operatorTrouble(ctx) }()
+	go func() { trouble <- c.OperatorTrouble(ctx) }()
 
 	live, last := view.Live{Out: a.Out}, ""
-	err = poll(ctx, watchInterval, func(ctx context.Context) (bool, error) {
-		text, err := c.statusText(ctx, a.screen(), o)
+	err = cluster.Poll(ctx, watchInterval, func(ctx context.Context) (bool, error) {
+		text, err := statusText(ctx, c, a.screen(), o)
 		if err != nil {
 			return false, err
 		}
@@ -86,13 +88,13 @@ func (a *app) status(ctx context.Context, o statusOptions) error {
 		return !o.watch, nil
 	})
 	if o.watch && ctx.Err() != nil {
-		return exit(exitInterrupted, "")
+		return failure.Exit(failure.Interrupted, "")
 	}
 	return err
 }
 
-func (c cluster) statusText(ctx context.Context, screen view.Screen, o statusOptions) (string, error) {
-	status, err := c.shown(ctx, o)
+func statusText(ctx context.Context, c cluster.Cluster, screen view.Screen, o statusOptions) (string, error) {
+	status, err := shown(ctx, c, o)
 	empty := len(status.Policies)+len(status.Clusters)+len(status.Etcds)+len(status.Vaults) == 0
 	switch {
 	case err != nil:
@@ -104,11 +106,11 @@ func (c cluster) statusText(ctx context.Context, screen view.Screen, o statusOpt
 	case empty && o.allNamespaces:
 		return screen.Say(view.Plain, "", "There is no VolumePolicy. `kubectl stowage resize` makes one."), nil
 	case empty:
-		return screen.Say(view.Plain, "", "Namespace "+c.namespace+" has no VolumePolicy. Try -A, or make one with `kubectl stowage resize`."), nil
+		return screen.Say(view.Plain, "", "Namespace "+c.Namespace+" has no VolumePolicy. Try -A, or make one with `kubectl stowage resize`."), nil
 	}
 	status.Now, status.Namespaces, status.Wide = time.Now(), o.allNamespaces, o.output == formatWide
 	if status.Wide {
-		if err := c.widen(ctx, &status); err != nil {
+		if err := widen(ctx, c, &status); err != nil {
 			return "", err
 		}
 	}
@@ -116,7 +118,7 @@ func (c cluster) statusText(ctx context.Context, screen view.Screen, o statusOpt
 	if slices.ContainsFunc(status.Policies, func(p v1alpha1.VolumePolicy) bool {
 		return report.Of(p.Status.Conditions).Reason != v1alpha1.ReasonSatisfied
 	}) {
-		status.Changes, err = c.changes(ctx)
+		status.Changes, err = c.Changes(ctx)
 	}
 	return screen.Status(status), err
 }
@@ -128,11 +130,11 @@ func encodeWorkload(status view.Status, output format) (string, error) {
 	)
 	switch {
 	case len(status.Clusters) > 0:
-		object, kind = &status.Clusters[0], valkeyClusterKind
+		object, kind = &status.Clusters[0], cluster.ValkeyClusterKind
 	case len(status.Vaults) > 0:
-		object, kind = &status.Vaults[0], vaultServiceKind
+		object, kind = &status.Vaults[0], cluster.VaultServiceKind
 	default:
-		object, kind = &status.Etcds[0], etcdClusterKind
+		object, kind = &status.Etcds[0], cluster.EtcdClusterKind
 	}
 	object.GetObjectKind().SetGroupVersionKind(v1alpha1.GroupVersion.WithKind(kind))
 	object.SetManagedFields(nil)

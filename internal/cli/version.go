@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
+
+	"stowage.dev/stowage/internal/cli/failure"
 )
 
 type versions struct {
@@ -49,12 +51,12 @@ func (a *app) operatorVersion(ctx context.Context) (*operatorVersion, error) {
 	if err != nil {
 		return nil, err
 	}
-	operator, err := c.operator(ctx)
+	operator, err := c.Operator(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if operator == nil {
-		return nil, fail("Stowage's operator is not installed in this cluster.")
+		return nil, failure.New("Stowage's operator is not installed in this cluster.")
 	}
 	return &operatorVersion{
 		Version: operator.Labels["app.kubernetes.io/version"], Image: operator.Spec.Template.Spec.Containers[0].Image,

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -10,17 +9,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/cli/cluster"
+	"stowage.dev/stowage/internal/cli/failure"
 	"stowage.dev/stowage/internal/cli/view"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/observe"
 )
 
 const (
-	pollInterval = 500 * time.Millisecond
 	// stallPatience lets the operator see a remedy that came just before the command, and that no generation shows.
 	stallPatience = 3 * time.Second
-	// outagePatience lets an API server restart under a long watch.
-	outagePatience = time.Minute
 	// copyLineInterval paces a copy's progress where it cannot be redrawn.
 	copyLineInterval = 10 * time.Second
 )
@@ -56,7 +54,7 @@ show the progress. It exits with 3 if the policy is stalled or paused, and with
 			if err != nil {
 				return err
 			}
-			policy, err := c.policy(ctx, args[0])
+			policy, err := c.Policy(ctx, args[0])
 			if err != nil {
 				return err
 			}
@@ -68,10 +66,10 @@ show the progress. It exits with 3 if the policy is stalled or paused, and with
 }
 
 // follow shows a policy's progress until a goal is reached, or cannot be.
-func (a *app) follow(ctx context.Context, c cluster, policy *v1alpha1.VolumePolicy, f following, wanted goal) error {
+func (a *app) follow(ctx context.Context, c cluster.Cluster, policy *v1alpha1.VolumePolicy, f following, wanted goal) error {
 	a.warnOfOperator(ctx, c)
 	if !f.wait && f.timeout == 0 {
-		a.say("Follow it with `kubectl stowage status %s -n %s --watch`.", policy.Name, c.namespace)
+		a.say("Follow it with `kubectl stowage status %s -n %s --watch`.", policy.Name, c.Namespace)
 		return nil
 	}
 	limited := ctx
@@ -80,8 +78,8 @@ func (a *app) follow(ctx context.Context, c cluster, policy *v1alpha1.VolumePoli
 		limited, cancel = context.WithTimeout(ctx, f.timeout)
 		defer cancel()
 	}
-	w := &waiter{cluster: c, policy: policy, goal: wanted, live: view.Live{Out: a.Out}, said: map[types.UID]string{}}
-	err := poll(limited, pollInterval, w.look)
+	w := &waiter{Cluster: c, policy: policy, goal: wanted, live: view.Live{Out: a.Out}, said: map[types.UID]string{}}
+	err := cluster.Poll(limited, cluster.PollInterval, w.look)
 	if ctx.Err() == nil {
 		w.live.Show("", "")
 	} else if a.screen().Terminal() {
@@ -91,36 +89,17 @@ func (a *app) follow(ctx context.Context, c cluster, policy *v1alpha1.VolumePoli
 	case err == nil:
 		return nil
 	case ctx.Err() != nil:
-		return exit(exitInterrupted, "Stopped watching. The change goes on; `kubectl stowage pause` stops it.")
+		return failure.Exit(failure.Interrupted, "Stopped watching. The change goes on; `kubectl stowage pause` stops it.")
 	case limited.Err() != nil:
 		fmt.Fprint(a.Out, a.screen().Headline(policy.Name, w.policy))
-		return exit(exitTimeout, "Timed out after %s. %s", f.timeout, w.whyNotDone())
+		return failure.Exit(failure.TimedOut, "Timed out after %s. %s", f.timeout, w.whyNotDone())
 	default:
 		return err
 	}
 }
 
-// poll repeats a look until it is done or fails, or the context ends.
-func poll(ctx context.Context, interval time.Duration, look func(context.Context) (done bool, err error)) error {
-	var answered time.Time
-	for {
-		done, err := look(ctx)
-		switch {
-		case err == nil && done:
-			return nil
-		case err == nil:
-			answered = time.Now()
-		case !passing(err) || time.Since(answered) > outagePatience:
-			return err
-		}
-		if !sleep(ctx, interval) {
-			return errors.Join(ctx.Err(), err)
-		}
-	}
-}
-
 type waiter struct {
-	cluster
+	cluster.Cluster
 	policy *v1alpha1.VolumePolicy
 	goal   goal
 	live   view.Live
@@ -134,21 +113,21 @@ type waiter struct {
 }
 
 func (w *waiter) look(ctx context.Context) (bool, error) {
-	policy, err := observe.Find[v1alpha1.VolumePolicy](ctx, w, w.namespace, w.policy.Name)
+	policy, err := observe.Find[v1alpha1.VolumePolicy](ctx, w, w.Namespace, w.policy.Name)
 	if err != nil {
 		return false, err
 	}
 	if policy == nil {
-		return false, fail("VolumePolicy %s was deleted.", w.policy.Name)
+		return false, failure.New("VolumePolicy %s was deleted.", w.policy.Name)
 	}
-	all, err := w.changes(ctx)
+	all, err := w.Changes(ctx)
 	if err != nil {
 		return false, err
 	}
 	w.policy = policy
 	changes := view.ChangesOf(policy, all)
 	w.show(changes)
-	if w.verdict, err = w.goal(ctx, w.cluster, policy, changes); err != nil {
+	if w.verdict, err = w.goal(ctx, w.Cluster, policy, changes); err != nil {
 		return false, err
 	}
 	if w.verdict != stuck || w.stuckSince.IsZero() {
@@ -161,7 +140,7 @@ func (w *waiter) look(ctx context.Context) (bool, error) {
 		return true, nil
 	case w.verdict == stuck && time.Since(w.stuckSince) >= stallPatience:
 		w.live.Show(headline, "")
-		return false, exit(exitBlocked, "")
+		return false, failure.Exit(failure.Blocked, "")
 	default:
 		return false, nil
 	}

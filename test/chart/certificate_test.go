@@ -20,7 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/doctor"
+	"stowage.dev/stowage/internal/cli/doctor"
 	"stowage.dev/stowage/test/must"
 )
 

@@ -3,7 +3,7 @@ package view
 import (
 	"fmt"
 
-	"stowage.dev/stowage/internal/doctor"
+	"stowage.dev/stowage/internal/cli/doctor"
 	"stowage.dev/stowage/internal/drivers"
 )
 

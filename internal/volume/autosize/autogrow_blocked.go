@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/drivers"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/need"
@@ -68,8 +67,7 @@ func (r *Sizer) awaitsStatistics(n need.Need, pod *corev1.Pod) bool {
 func (r *Sizer) noWayToGrow(pod *rollout.MemberWork, n need.Need) string {
 	name, volume := model.ClassName(n.Claim), n.Volume.Name
 	class, move := r.Classes.Find(name), pod.Remedy(v1alpha1.AllowMove, volume)
-	// The user's word goes before the table's.
-	never := class != nil && drivers.Of(class).Growth == drivers.Never && !r.Classes.GrowsOnlineFor(n.Volume, class)
+	never := class != nil && r.Classes.NeverGrows(n.Volume, class)
 	noDriver := fmt.Sprintf("the driver of StorageClass %s grows no volume. ", name)
 	switch expands := r.Classes.Expands(n.Claim); {
 	case n.Claim.Status.Capacity.Storage().Cmp(n.Volume.AutoGrow.Limit) >= 0:

@@ -51,6 +51,11 @@ func (c Classes) GrowsOnlineFor(volume Volume, class *storagev1.StorageClass) bo
 	return drivers.Match(c.OnlineProvisioners, class.Provisioner)
 }
 
+// NeverGrows reports whether a class's driver grows no volume. The user's word goes before the table of drivers.
+func (c Classes) NeverGrows(volume Volume, class *storagev1.StorageClass) bool {
+	return drivers.Of(class).Growth == drivers.Never && !c.GrowsOnlineFor(volume, class)
+}
+
 // GrowsOnline reports whether a class's volumes are grown while attached, unless a policy says otherwise.
 func (c Classes) GrowsOnline(class *storagev1.StorageClass) bool {
 	return c.GrowsOnlineFor(Volume{}, class)

@@ -1,0 +1,97 @@
+package inventory
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"stowage.dev/stowage/internal/cli/manifest"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
+	"stowage.dev/stowage/internal/volume/template"
+	"stowage.dev/stowage/internal/volume/template/pending"
+)
+
+// appliedSet is what becomes of a file's set on its way to the API server.
+type appliedSet struct {
+	// request is the whole set, as the API server would get it.
+	request  *appsv1.StatefulSet
+	position int
+	isNew    bool
+	// editsTemplates means that Kubernetes refuses the request unless the webhook takes it. reshapes means that it adds
+	// or removes one.
+	editsTemplates, reshapes bool
+	// repeats means that it asks for no more than the set's wish has, which the webhook takes with no policy.
+	repeats bool
+	edits   []pending.Edit
+	// refusal holds whatever the policy.
+	refusal error
+	caveats []string
+}
+
+// applySet edits a live set, if there is one, as an apply through the webhook would.
+func applySet(live *appsv1.StatefulSet, sent manifest.Set) *appliedSet {
+	a := &appliedSet{request: sent.DeepCopy(), position: sent.Position, isNew: live == nil, refusal: sent.Unknown}
+	if a.isNew {
+		return a
+	}
+	a.request = manifest.Merge(live, sent)
+	stored := a.request.DeepCopy()
+	edits, err := pending.Record(live, stored)
+	if err != nil {
+		a.refusal = cmp.Or(a.refusal, err)
+		return a
+	}
+	// Record has refused a stored size that would take hours to compare.
+	a.editsTemplates = pending.EditsTemplates(live, a.request)
+	a.edits, a.repeats = edits, !template.AsksMore(live, stored, edits)
+	a.refusal = cmp.Or(a.refusal, manifest.CheckVersion(sent, live), manifest.CheckImmutable(live, stored), manifest.CheckStrategy(sent, stored))
+	a.reshapes = statefulset.Reshaping(stored)
+	statefulset.StageUpdate(stored, live.Spec.Template)
+	*live = *stored
+	return a
+}
+
+// followDefaultClass is the part of the webhook that reads the claims.
+func (o overlay) followDefaultClass() {
+	for name, sent := range o.applied {
+		set := o.index().sets[name]
+		template.FormerClassesAfter(o.setOf(smallestPolicy(set), set), o.Classes, sent.edits).WriteTo(set)
+	}
+}
+
+// refusal says why a set of the file would be turned away, given the policy that is in force when it is sent.
+func (o overlay) refusal(e fileEdit, set *appsv1.StatefulSet) error {
+	sent, check := o.applied[set.Name], template.CheckEdit
+	if sent.isNew {
+		check = template.CheckStart
+	}
+	switch err := cmp.Or(sent.refusal, check(e.After, o.setOf(e.After, set))); {
+	case err != nil:
+		return err
+	case sent.editsTemplates && e.madeUp && !o.Installed:
+		return errors.New("the API server refuses any edit of its claim templates. Install Stowage, apply a VolumePolicy for the set, and then this edit")
+	case sent.editsTemplates && e.madeUp && !sent.repeats:
+		return errors.New("it has no VolumePolicy yet, so Kubernetes refuses any edit of its claim templates. Apply a VolumePolicy for it first, and then this edit")
+	case o.needsFilesPolicy(e, set) && e.position > sent.position:
+		return fmt.Errorf("it is sent before the VolumePolicy that permits this edit of its claim templates, and so is refused. "+
+			"Apply VolumePolicy %s first, by itself or in a release that leaves the templates as they are, and then this edit", e.After.Name)
+	default:
+		return nil
+	}
+}
+
+// needsFilesPolicy reports whether an edit of a set is refused until the file's policy has replaced the cluster's.
+func (o overlay) needsFilesPolicy(e fileEdit, set *appsv1.StatefulSet) bool {
+	sent := o.applied[set.Name]
+	if !e.inFile || !sent.editsTemplates || sent.repeats {
+		return false
+	}
+	return !e.covered(set) || (sent.reshapes && (!template.Recreates(e.Before, set) || template.CheckEdit(e.Before, o.setOf(e.Before, set)) != nil))
+}
+
+// covered reports whether the policy targets a set already.
+func (e Edit) covered(set *appsv1.StatefulSet) bool {
+	return e.Before != nil && statefulset.Targets(e.Before, set)
+}
