@@ -7,8 +7,8 @@ const Prefix = "stowage.dev/"
 const (
 	// ExpansionAnnotation on a StorageClass says whether its volumes grow while attached: Online or Offline.
 	ExpansionAnnotation = "stowage.dev/expansion"
-	// WishAnnotation on a StatefulSet holds the claim templates that its owner asked for.
-	WishAnnotation = "stowage.dev/wish"
+	// PendingEditAnnotation on a StatefulSet holds the claim templates that its owner asked for.
+	PendingEditAnnotation = "stowage.dev/wish"
 	// FormerClassesAnnotation on a StatefulSet holds, in JSON, the class that each template's claims had before it named one.
 	FormerClassesAnnotation = "stowage.dev/former-classes"
 	// RecreatingAnnotation on a StatefulSet, and on the claims that it owns, holds the UID of the set that is being replaced.

@@ -30,7 +30,7 @@ func checkOwnTemplates(n *cluster.Namespace) error {
 		if err != nil {
 			return err
 		}
-		if size := set.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests.Storage(); size.String() != medium || set.Annotations[v1alpha1.WishAnnotation] != "" {
+		if size := set.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests.Storage(); size.String() != medium || set.Annotations[v1alpha1.PendingEditAnnotation] != "" {
 			return fmt.Errorf("set %s stores %s, with the annotations %v", set.Name, size, set.Annotations)
 		}
 	}

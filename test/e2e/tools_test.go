@@ -125,7 +125,7 @@ func expectMistakeForgotten(n *cluster.Namespace, before *appsv1.StatefulSet) {
 	editPolicy(n, resume)
 	n.AwaitGrown("db", small)
 	must.Succeed(n.T, errors.Join(checkIdle(n), n.CheckCondition("db", v1alpha1.ConditionTemplatesSynced, v1alpha1.ReasonSynced)))
-	n.AwaitRecreated("db", small) // Only to see the wish go.
+	n.AwaitRecreated("db", small) // Only to see the pending edit go.
 	if cluster.Get[appsv1.StatefulSet](n, "db").UID != before.UID {
 		n.T.Error("the set was recreated")
 	}

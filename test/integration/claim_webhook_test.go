@@ -36,12 +36,12 @@ func TestNewClaimGetsWhatIsDeclared(t *testing.T) {
 		user        client.Client
 		size, class string
 	}{
-		"nothing edited": {policies: policies(policy()), size: "1Gi", class: listedClass},
-		"wished size":    {policies: policies(policy()), edited: statefulSet().Size("2Gi"), size: "2Gi", class: listedClass},
-		"wished lower":   {policies: policies(policy()), edited: statefulSet().Size("512Mi"), size: "512Mi", class: listedClass},
-		"wished class":   {policies: policies(policy()), edited: statefulSet().Class(onlineClass), size: "1Gi", class: onlineClass},
-		"overrides":      {policies: policies(growing().Class(onlineClass)), size: "2Gi", class: onlineClass},
-		"override over a wish": {
+		"nothing edited":  {policies: policies(policy()), size: "1Gi", class: listedClass},
+		"requested size":  {policies: policies(policy()), edited: statefulSet().Size("2Gi"), size: "2Gi", class: listedClass},
+		"requested lower": {policies: policies(policy()), edited: statefulSet().Size("512Mi"), size: "512Mi", class: listedClass},
+		"requested class": {policies: policies(policy()), edited: statefulSet().Class(onlineClass), size: "1Gi", class: onlineClass},
+		"overrides":       {policies: policies(growing().Class(onlineClass)), size: "2Gi", class: onlineClass},
+		"override over a pending edit": {
 			policies: policies(growing()), edited: statefulSet().Size("3Gi").Class(onlineClass), size: "2Gi", class: onlineClass,
 		},
 		"override of another volume": {
@@ -57,8 +57,8 @@ func TestNewClaimGetsWhatIsDeclared(t *testing.T) {
 		"policy for another set":    {policies: policies(growing().Targeting("other")), size: "1Gi", class: listedClass},
 		"two policies":              {policies: policies(growing(), growing().Named("rival")), size: "1Gi", class: listedClass},
 		"class that does not exist": {policies: policies(growing().Class("fsat")), size: "2Gi", class: listedClass},
-		"corrupt wish": {
-			set: statefulSet().With(annotate(v1alpha1.WishAnnotation, "{")), policies: policies(growing()), size: "1Gi", class: listedClass,
+		"corrupt pending edit": {
+			set: statefulSet().With(annotate(v1alpha1.PendingEditAnnotation, "{")), policies: policies(growing()), size: "1Gi", class: listedClass,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

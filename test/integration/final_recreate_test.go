@@ -54,13 +54,13 @@ func TestSetThatLosesItsPolicyGetsItsOwnersTemplates(t *testing.T) {
 			s := newScene(t)
 			manifest := statefulSet().Owned().DeletesClaims()
 			s.start(manifest, policy())
-			s.wishAndGrow(manifest)
+			s.editAndGrow(manifest)
 			pod, claim := s.pod(), s.claim("data-db-0")
 
 			lose(s)
 			set := s.finishRecreate()
-			s.wantNoWish(set, "2Gi")
-			s.wantNoWish(s.mustApply(manifest.Class(*data(set).Spec.StorageClassName).With(upgradeImage)), "2Gi")
+			s.wantNoPendingEdit(set, "2Gi")
+			s.wantNoPendingEdit(s.mustApply(manifest.Class(*data(set).Spec.StorageClassName).With(upgradeImage)), "2Gi")
 			if now := s.claim("data-db-0"); s.pod().UID != pod.UID || now.UID != claim.UID || isPinned(*now) {
 				t.Errorf("The pod or the claim is not as it was: %+v", now.ObjectMeta)
 			}
@@ -70,19 +70,19 @@ func TestSetThatLosesItsPolicyGetsItsOwnersTemplates(t *testing.T) {
 }
 
 // The manager sees no policy go, as if that had happened while it was down, or under an earlier release.
-func TestWishThatIsFoundWithNoPolicyIsCarriedOut(t *testing.T) {
+func TestPendingEditThatIsFoundWithNoPolicyIsCarriedOut(t *testing.T) {
 	s := newScene(t)
-	wishing := statefulSet().Size("2Gi").Build()
-	_, err := pending.Record(statefulSet().Build(), wishing)
+	withPendingEdits := statefulSet().Size("2Gi").Build()
+	_, err := pending.Record(statefulSet().Build(), withPendingEdits)
 	must.Succeed(s, err)
-	s.run(&setBuilder{*wishing})
-	s.wantNoWish(s.finishRecreate(), "2Gi")
+	s.run(&setBuilder{*withPendingEdits})
+	s.wantNoPendingEdit(s.finishRecreate(), "2Gi")
 }
 
 func TestOwnerEditsASetThatWaitsForItsFinalRecreate(t *testing.T) {
 	s := newScene(t)
 	s.start(statefulSet(), policy())
-	s.wishAndGrow(statefulSet())
+	s.editAndGrow(statefulSet())
 	s.reportReadiness(s.pod(), corev1.ConditionFalse, time.Now())
 	s.deletePolicy()
 	s.awaitSetEvent(v1alpha1.ReasonRecreatePending, "pod db-0 is Ready")
@@ -91,13 +91,13 @@ func TestOwnerEditsASetThatWaitsForItsFinalRecreate(t *testing.T) {
 		t.Errorf("The plan says:\n%s", planned.out)
 	}
 	set := s.mustApply(statefulSet().Size("2Gi").With(upgradeImage))
-	if s.wantWish(set, "2Gi"); set.Spec.Template.Spec.Containers[0].Image != "server:2" {
+	if s.wantPendingEdit(set, "2Gi"); set.Spec.Template.Spec.Containers[0].Image != "server:2" {
 		t.Errorf("The edit was lost: %+v", set.Spec.Template)
 	}
 	if _, _, err := s.apply(statefulSet().Size("3Gi")); !apierrors.IsInvalid(err) {
 		t.Errorf("A new size with no policy gets %v, want Kubernetes' own answer.", err)
 	}
-	s.wantNoWish(s.mustApply(statefulSet()), "1Gi")
+	s.wantNoPendingEdit(s.mustApply(statefulSet()), "1Gi")
 	s.wantNoWritesTo("statefulsets")
 }
 
@@ -119,13 +119,13 @@ func TestAddedTemplateWaitsForAPolicyAndItsOwnerIsTold(t *testing.T) {
 func TestFinalRecreateSaysWhatRefusesIt(t *testing.T) {
 	s := newScene(t)
 	s.start(statefulSet(), policy())
-	s.wishAndGrow(statefulSet())
+	s.editAndGrow(statefulSet())
 	lift := s.forbid(admissionv1.Delete)
 	s.deletePolicy()
 	s.awaitSetEvent(v1alpha1.ReasonRecreateRefused, ruleSays, "revert the edit")
 
 	lift()
-	s.wantNoWish(s.finishRecreate(), "2Gi")
+	s.wantNoPendingEdit(s.finishRecreate(), "2Gi")
 }
 
 // Once it was stored, new replicas would get claims that never bind, and Kubernetes would refuse the revert.
@@ -135,14 +135,14 @@ func TestFinalRecreateStoresNoClassThatDoesNotExist(t *testing.T) {
 	s.mustApply(statefulSet().Class("misspelt"))
 	s.deletePolicy()
 	s.awaitSetEvent(v1alpha1.ReasonRecreateRefused, `StorageClass "misspelt", which does not exist`, "revert the edit")
-	s.wantNoWish(s.mustApply(statefulSet()), "1Gi")
+	s.wantNoPendingEdit(s.mustApply(statefulSet()), "1Gi")
 }
 
 func TestRecreateThatIsCalledOffSaysWhy(t *testing.T) {
 	s := newScene(t)
 	s.start(statefulSet().DeletesClaims(), recreating())
 	lift := s.holdAtMark()
-	s.wishAndGrow(statefulSet().DeletesClaims())
+	s.editAndGrow(statefulSet().DeletesClaims())
 
 	for _, run := range []string{"first", "second"} {
 		s.awaitMark()

@@ -38,7 +38,7 @@ func TestFluxAppliesThroughGrowthAndRecreates(t *testing.T) {
 				s.awaitEnd()
 				s.adoptPods(s.set())
 				settle(2)
-				s.wantNoWish(s.set(), size)
+				s.wantNoPendingEdit(s.set(), size)
 				s.wantRetention(s.set(), appsv1.DeletePersistentVolumeClaimRetentionPolicyType)
 				if now := s.claim(claim.Name); s.pod().UID != pod.UID || now.UID != claim.UID || !metav1.IsControlledBy(now, s.set()) || isPinned(*now) {
 					t.Fatalf("The pod or the claim is not the new set's: %+v", now.ObjectMeta)
@@ -49,7 +49,7 @@ func TestFluxAppliesThroughGrowthAndRecreates(t *testing.T) {
 			git.Commit(manifest.Size("2Gi").Build(), policy().Build())
 			s.growUntilReady("2Gi")
 			settle(1)
-			s.wantWish(s.set(), "2Gi")
+			s.wantPendingEdit(s.set(), "2Gi")
 
 			t.Log("A recreate, with applies between its mark and its delete")
 			lift := s.holdAtMark()

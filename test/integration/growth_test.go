@@ -118,7 +118,7 @@ func TestOfflineGrowth(t *testing.T) {
 func TestPausedPolicyRecordsEditsAndStartsNothing(t *testing.T) {
 	s := newScene(t)
 	s.start(statefulSet(), recreating().Paused())
-	s.wantWish(s.mustApply(statefulSet().Size("2Gi")), "2Gi")
+	s.wantPendingEdit(s.mustApply(statefulSet().Size("2Gi")), "2Gi")
 	s.awaitCondition(v1alpha1.ConditionReady, v1alpha1.ReasonPaused, "0 of 1 claims", "Set spec.paused to false")
 	s.awaitCondition(v1alpha1.ConditionTemplatesSynced, v1alpha1.ReasonRecreatePending, "resumed")
 	s.wantWorkloadUntouched()

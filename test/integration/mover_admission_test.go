@@ -235,7 +235,7 @@ func TestTheMoverFitsQuotasAndLimitRanges(t *testing.T) {
 func TestAJournalIsLeftOutOfBackups(t *testing.T) {
 	s := newScene(t)
 	s.start(statefulSet(), recreating())
-	s.wishAndGrow(statefulSet())
+	s.editAndGrow(statefulSet())
 	s.awaitDelete()
 
 	if has := s.journals()[0].Labels; has[v1alpha1.NoBackupLabel] != "true" {

@@ -29,7 +29,7 @@ func TestUninstallInTheGapIsNotUndone(t *testing.T) {
 		s := newScene(t)
 		s.create(service())
 		s.start(statefulSet(), recreating())
-		s.wishAndGrow(statefulSet())
+		s.editAndGrow(statefulSet())
 		thaw := s.enterGap()
 		must.Succeed(s, admin.Delete(s.Context(), get[corev1.Service](s, db)))
 		thaw()
@@ -43,7 +43,7 @@ func TestUninstallInTheGapIsNotUndone(t *testing.T) {
 		s := newScene(t)
 		set := statefulSet().With(annotate(helmRelease, db))
 		s.start(set, recreating().Annotated(helmRelease, db))
-		s.wishAndGrow(set)
+		s.editAndGrow(set)
 		thaw := s.enterGap()
 		must.Succeed(s, admin.Delete(s.Context(), s.policy()))
 		thaw()
@@ -70,12 +70,12 @@ func TestSetReturnsAfterWhatIsNoUninstall(t *testing.T) {
 			s.create(service())
 			set := statefulSet().With(annotate(helmRelease, db))
 			s.start(set, recreating().Annotated(helmRelease, "policies"))
-			s.wishAndGrow(set)
+			s.editAndGrow(set)
 			thaw := s.enterGap()
 			inGap(s)
 			thaw()
 			s.awaitEnd()
-			s.wantNoWish(s.set(), "2Gi")
+			s.wantNoPendingEdit(s.set(), "2Gi")
 		})
 	}
 }
@@ -83,7 +83,7 @@ func TestSetReturnsAfterWhatIsNoUninstall(t *testing.T) {
 func TestSetThatItsOwnerMakesInTheGapIsKept(t *testing.T) {
 	s := newScene(t)
 	s.start(statefulSet(), recreating())
-	s.wishAndGrow(statefulSet())
+	s.editAndGrow(statefulSet())
 	thaw := s.enterGap()
 	theirs := s.mustApply(statefulSet().Size("2Gi").With(upgradeImage))
 	thaw()
@@ -102,7 +102,7 @@ func TestUsersDeleteIsNotUndone(t *testing.T) {
 			s := newScene(t)
 			s.start(statefulSet().DeletesClaims(), recreating())
 			s.holdAtMark()
-			s.wishAndGrow(statefulSet().DeletesClaims())
+			s.editAndGrow(statefulSet().DeletesClaims())
 			set := s.awaitMark()
 
 			// The manager sees only the outcome, which for an orphaning delete looks just like its own.
@@ -123,7 +123,7 @@ func TestUsersDeleteIsNotUndone(t *testing.T) {
 	t.Run("of the new set, while the journal is still there", func(t *testing.T) {
 		s := newScene(t)
 		s.start(statefulSet(), recreating())
-		s.wishAndGrow(statefulSet())
+		s.editAndGrow(statefulSet())
 		s.awaitDelete()
 		thaw := s.freezeManagerAfter(createsSet)
 		s.orphanPods()
@@ -157,7 +157,7 @@ func TestChangeOfMindBeforeTheDeleteRestoresTheSet(t *testing.T) {
 			s := newScene(t)
 			s.start(statefulSet().DeletesClaims(), recreating())
 			s.holdAtMark()
-			old := s.wishAndGrow(statefulSet().DeletesClaims())
+			old := s.editAndGrow(statefulSet().DeletesClaims())
 			s.awaitMark()
 
 			c.change(s)
@@ -179,7 +179,7 @@ func TestChangeOfMindBeforeTheDeleteRestoresTheSet(t *testing.T) {
 func TestScaleOfTheTerminatingSetIsRefusedOrKept(t *testing.T) {
 	s := newScene(t)
 	s.start(statefulSet(), recreating())
-	s.wishAndGrow(statefulSet())
+	s.editAndGrow(statefulSet())
 	s.awaitDelete()
 	scale := func() error {
 		body := &autoscalingv1.Scale{Spec: autoscalingv1.ScaleSpec{Replicas: 3}}
@@ -203,7 +203,7 @@ func TestScaleOfTheTerminatingSetIsRefusedOrKept(t *testing.T) {
 func TestCreateThatIsRefusedAfterTheRehearsalStallsAndRecovers(t *testing.T) {
 	s := newScene(t)
 	s.start(statefulSet(), recreating())
-	s.wishAndGrow(statefulSet())
+	s.editAndGrow(statefulSet())
 	s.awaitDelete()
 	lift := s.forbid(admissionv1.Create)
 	s.orphanPods()
@@ -211,6 +211,6 @@ func TestCreateThatIsRefusedAfterTheRehearsalStallsAndRecovers(t *testing.T) {
 
 	lift()
 	s.awaitEnd()
-	s.wantNoWish(s.set(), "2Gi")
+	s.wantNoPendingEdit(s.set(), "2Gi")
 	s.awaitReady("2Gi")
 }

@@ -19,8 +19,8 @@ import (
 
 func recreating() *policyBuilder { return policy().Sync(v1alpha1.TemplateSyncAuto) }
 
-// wishAndGrow edits the set's size to 2Gi and grows its claims. It returns the set as that edit left it.
-func (s scene) wishAndGrow(b *setBuilder) *appsv1.StatefulSet {
+// editAndGrow edits the set's size to 2Gi and grows its claims. It returns the set as that edit left it.
+func (s scene) editAndGrow(b *setBuilder) *appsv1.StatefulSet {
 	s.Helper()
 	set := s.mustApply(b.Size("2Gi"))
 	s.growUntilReady("2Gi")

@@ -37,10 +37,10 @@ func TestTemplateSyncReplacesTheSet(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			s.start(c.set.With(annotate("team", "a")), policy().Sync(c.sync))
-			old := s.wishAndGrow(c.set)
+			old := s.editAndGrow(c.set)
 
 			set := s.finishRecreate()
-			s.wantNoWish(set, "2Gi")
+			s.wantNoPendingEdit(set, "2Gi")
 			resize("2Gi")(old)
 			if set.UID == old.UID || !equality.Semantic.DeepEqual(set.Spec, old.Spec) {
 				t.Errorf("Want a new set with the spec\n%+v\nand got UID %s after %s, with\n%+v", old.Spec, set.UID, old.UID, set.Spec)
@@ -74,7 +74,7 @@ func TestTemplateSyncKeepsTheSet(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			s.start(c.set, policy().Sync(c.sync))
-			old := s.wishAndGrow(c.set)
+			old := s.editAndGrow(c.set)
 
 			// Before the quiet period ends, even a policy that does recreate would have done nothing.
 			time.Sleep(quietPeriod)
@@ -115,12 +115,12 @@ func TestRecreateWaitsUntilItIsSafe(t *testing.T) {
 			s := newScene(t)
 			s.start(statefulSet(), recreating())
 			c.unsettle(s)
-			s.wishAndGrow(statefulSet())
+			s.editAndGrow(statefulSet())
 			s.awaitCondition(v1alpha1.ConditionTemplatesSynced, v1alpha1.ReasonRecreatePending, c.until)
 			s.wantNoWritesTo("statefulsets")
 
 			c.settle(s)
-			s.wantNoWish(s.finishRecreate(), "2Gi")
+			s.wantNoPendingEdit(s.finishRecreate(), "2Gi")
 		})
 	}
 }
@@ -131,7 +131,7 @@ func TestQuietPeriodCountsFromTheLastEdit(t *testing.T) {
 	// The set and its pod have been quiet for long enough, so only the edit can hold the recreate back.
 	time.Sleep(quietPeriod)
 	edited := time.Now().Truncate(time.Second) // as the API server's timestamps are
-	s.wishAndGrow(statefulSet())
+	s.editAndGrow(statefulSet())
 	s.awaitMark()
 	if began := s.journals()[0].CreationTimestamp; began.Sub(edited) < quietPeriod {
 		t.Errorf("The set was edited at %s, and its recreate began at %s.", edited, began)
@@ -143,7 +143,7 @@ func TestRecreateKeepsClaimsAndTheirRetention(t *testing.T) {
 	s := newScene(t)
 	s.start(statefulSet().DeletesClaims(), recreating())
 	s.bind(s.makeClaim(statefulSetController, s.set(), claimTemplate("data", "2Gi"), 1)) // A scale-down has left it.
-	s.wishAndGrow(statefulSet().DeletesClaims())
+	s.editAndGrow(statefulSet().DeletesClaims())
 
 	s.awaitDelete()
 	s.wantRetention(s.set(), deletes)
@@ -213,7 +213,7 @@ func TestRecreateRestoresFieldOwners(t *testing.T) {
 			s := newScene(t)
 			s.start(set, recreating())
 			s.editSet(annotate("written-by", "another manager"))
-			old := s.wishAndGrow(set)
+			old := s.editAndGrow(set)
 
 			if got, want := fieldsOf(s.finishRecreate()), fieldsOf(old); !maps.Equal(got, want) {
 				t.Errorf("The new set's fields belong to\n%v\nwant\n%v", got, want)
@@ -224,7 +224,7 @@ func TestRecreateRestoresFieldOwners(t *testing.T) {
 					WhenDeleted: appsv1.RetainPersistentVolumeClaimRetentionPolicyType, WhenScaled: appsv1.RetainPersistentVolumeClaimRetentionPolicyType,
 				}
 			}))
-			s.wantWish(upgraded, "3Gi")
+			s.wantPendingEdit(upgraded, "3Gi")
 		})
 	}
 }
@@ -236,7 +236,7 @@ func TestRehearsalFindsARefusalBeforeAnythingIsDone(t *testing.T) {
 			s := newScene(t)
 			s.start(statefulSet().DeletesClaims(), recreating())
 			lift := s.forbid(operation)
-			old := s.wishAndGrow(statefulSet().DeletesClaims())
+			old := s.editAndGrow(statefulSet().DeletesClaims())
 
 			refused := s.awaitCondition(v1alpha1.ConditionTemplatesSynced, v1alpha1.ReasonRecreateRefused, ruleSays, "set spec.templateSync to Keep")
 			// A message that differed each time would be a write loop, as each status brings on the next rehearsal.
@@ -252,7 +252,7 @@ func TestRehearsalFindsARefusalBeforeAnythingIsDone(t *testing.T) {
 			}
 
 			lift()
-			s.wantNoWish(s.finishRecreate(), "2Gi")
+			s.wantNoPendingEdit(s.finishRecreate(), "2Gi")
 		})
 	}
 }

@@ -78,7 +78,7 @@ func deleteWaits(t *testing.T) {
 	held.awaitStep(firstChange, v1alpha1.StepGrowing)
 	kept := scene{t, "kept"}
 	kept.start(statefulSet().Owned(), policy())
-	kept.wishAndGrow(statefulSet().Owned())
+	kept.editAndGrow(statefulSet().Owned())
 	kept.replacePolicy(policy().Paused())
 	var letMarkedGoOn func()
 	for _, s := range []scene{marked, terminating, abandoned} {
@@ -87,7 +87,7 @@ func deleteWaits(t *testing.T) {
 		if s == marked {
 			letMarkedGoOn = s.holdAtMark()
 		}
-		s.wishAndGrow(statefulSet().DeletesClaims())
+		s.editAndGrow(statefulSet().DeletesClaims())
 	}
 	marked.awaitMark()
 	terminating.awaitDelete()
@@ -122,7 +122,7 @@ func deleteWaits(t *testing.T) {
 	marked.awaitSetEvent(v1alpha1.ReasonRecreateCalledOff, "being uninstalled")
 	letMarkedGoOn()
 	marked.wantRetention(marked.finishRecreate(), appsv1.DeletePersistentVolumeClaimRetentionPolicyType)
-	kept.wantNoWish(kept.finishRecreate(), "2Gi")
+	kept.wantNoPendingEdit(kept.finishRecreate(), "2Gi")
 	own.wantToWaitFor("the recreate of StatefulSet terminating/db")
 	// One that does not serve that namespace could never finish the recreate, and does not wait for it.
 	elsewhere, cancel := context.WithTimeout(t.Context(), time.Minute)

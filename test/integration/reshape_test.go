@@ -92,7 +92,7 @@ func TestReshapeIsHeldBackRepeatedAndReverted(t *testing.T) {
 			for _, other := range []*appsv1.StatefulSet{dry, s.mustApply(c.to)} {
 				s.wantSpecOf(c.from, other)
 				if !equality.Semantic.DeepEqual(other.Annotations, stored.Annotations) {
-					t.Errorf("One manifest gave the wishes\n%v\n%v", stored.Annotations, other.Annotations)
+					t.Errorf("One manifest gave the pending edits\n%v\n%v", stored.Annotations, other.Annotations)
 				}
 			}
 

@@ -155,7 +155,7 @@ func TestARepeatedEventIsCounted(t *testing.T) {
 	s := newScene(t)
 	s.create(service())
 	s.start(statefulSet(), recreating())
-	s.wishAndGrow(statefulSet())
+	s.editAndGrow(statefulSet())
 	s.awaitDelete()
 	must.Await(s, "the journal to note the delete", func() (bool, any) {
 		journal := string(s.journals()[0].Data["journal.json"])

@@ -19,24 +19,24 @@ import (
 	"stowage.dev/stowage/test/must"
 )
 
-// wantWish checks the size that the set's owner is on record as asking for.
-func (s scene) wantWish(set *appsv1.StatefulSet, size string) {
+// wantPendingEdit checks the size that the set's owner is on record as asking for.
+func (s scene) wantPendingEdit(set *appsv1.StatefulSet, size string) {
 	s.Helper()
 	templates, isPending, err := pending.Templates(set)
 	must.Succeed(s, err)
 	if !isPending || !asksFor(&templates[0], size) {
-		s.Errorf("Want a wish for %s. The set stores %s and has the annotations %v.", size, kube.Request(data(set)), set.Annotations)
+		s.Errorf("Want a pending edit for %s. The set stores %s and has the annotations %v.", size, kube.Request(data(set)), set.Annotations)
 	}
 }
 
-func (s scene) wantNoWish(set *appsv1.StatefulSet, stored string) {
+func (s scene) wantNoPendingEdit(set *appsv1.StatefulSet, stored string) {
 	s.Helper()
-	if text, ok := set.Annotations[v1alpha1.WishAnnotation]; ok || kube.Request(data(set)).String() != stored {
-		s.Errorf("Want %s and no wish. The set stores %s and has the wish %q.", stored, kube.Request(data(set)), text)
+	if text, ok := set.Annotations[v1alpha1.PendingEditAnnotation]; ok || kube.Request(data(set)).String() != stored {
+		s.Errorf("Want %s and no pending edit. The set stores %s and has the pending edit %q.", stored, kube.Request(data(set)), text)
 	}
 }
 
-func TestEditOfASizeIsRecordedAsAWish(t *testing.T) {
+func TestEditOfASizeIsRecordedAsPending(t *testing.T) {
 	t.Parallel()
 	// Each of these needs another kind of second spelling.
 	for _, size := range []string{"1Gi", "1G", "1.5Gi", "1073741824", "1e9"} {
@@ -48,7 +48,7 @@ func TestEditOfASizeIsRecordedAsAWish(t *testing.T) {
 
 			s.mustApply(statefulSet().Size("2Gi").With(upgradeImage))
 			after := s.set()
-			s.wantWish(after, "2Gi")
+			s.wantPendingEdit(after, "2Gi")
 			if stored := kube.Request(data(after)); !asksFor(data(after), size) || stored.String() == kube.Request(data(before)).String() {
 				t.Errorf("The set stores %s, want %s in another spelling.", stored, size)
 			}
@@ -56,7 +56,7 @@ func TestEditOfASizeIsRecordedAsAWish(t *testing.T) {
 				t.Errorf("The rest of the update was lost: the image is %s.", image)
 			}
 
-			s.wantNoWish(s.mustApply(statefulSet().Size(size)), kube.Request(data(before)).String())
+			s.wantNoPendingEdit(s.mustApply(statefulSet().Size(size)), kube.Request(data(before)).String())
 		})
 	}
 }
@@ -69,8 +69,8 @@ func TestDryRunShowsWhatWouldBeStored(t *testing.T) {
 	edited := statefulSet().Size("2Gi")
 
 	before := s.mustApply(edited, client.DryRunAll)
-	s.wantWish(before, "2Gi")
-	s.wantNoWish(s.set(), "1Gi")
+	s.wantPendingEdit(before, "2Gi")
+	s.wantNoPendingEdit(s.set(), "1Gi")
 	stored := s.mustApply(edited)
 	after := s.mustApply(edited, client.DryRunAll)
 	for _, dry := range []*appsv1.StatefulSet{before, after} {
@@ -81,14 +81,14 @@ func TestDryRunShowsWhatWouldBeStored(t *testing.T) {
 	}
 }
 
-func TestWishAfterALaterWrite(t *testing.T) {
+func TestPendingEditAfterALaterWrite(t *testing.T) {
 	t.Parallel()
 	applying := func(b *setBuilder) func(scene) { return func(s scene) { s.mustApply(b) } }
 	editing := func(change func(*appsv1.StatefulSet)) func(scene) { return func(s scene) { s.editSet(change) } }
 	for name, c := range map[string]struct {
 		write func(scene)
-		// wish is empty if it is cancelled.
-		wish string
+		// pendingEdit is empty if it is cancelled.
+		pendingEdit string
 	}{
 		"the same manifest keeps it":        {applying(statefulSet().Size("2Gi")), "2Gi"},
 		"another size replaces it":          {applying(statefulSet().Size("3Gi")), "3Gi"},
@@ -102,19 +102,19 @@ func TestWishAfterALaterWrite(t *testing.T) {
 			s := newScene(t)
 			s.mustApply(statefulSet())
 			s.create(policy().Build())
-			s.wantWish(s.mustApply(statefulSet().Size("2Gi")), "2Gi")
+			s.wantPendingEdit(s.mustApply(statefulSet().Size("2Gi")), "2Gi")
 
 			c.write(s)
-			if c.wish == "" {
-				s.wantNoWish(s.set(), "1Gi")
+			if c.pendingEdit == "" {
+				s.wantNoPendingEdit(s.set(), "1Gi")
 			} else {
-				s.wantWish(s.set(), c.wish)
+				s.wantPendingEdit(s.set(), c.pendingEdit)
 			}
 		})
 	}
 }
 
-func TestWishThatWasCancelledWhileStowageWasDownIsRemoved(t *testing.T) {
+func TestPendingEditThatWasCancelledWhileStowageWasDownIsRemoved(t *testing.T) {
 	t.Parallel()
 	for name, text := range map[string]string{
 		"an edit":   `{"version":1,"templates":[{"spelling":"1073741824","metadata":{"name":"data"},"spec":{"resources":{"requests":{"storage":"2Gi"}}}}]}`,
@@ -124,9 +124,9 @@ func TestWishThatWasCancelledWhileStowageWasDownIsRemoved(t *testing.T) {
 			s := newScene(t)
 			// The cache leaves this one out.
 			others := map[string]string{corev1.LastAppliedConfigAnnotation: "{}"}
-			s.start(statefulSet().With(annotate(corev1.LastAppliedConfigAnnotation, "{}")).With(annotate(v1alpha1.WishAnnotation, text)), policy())
+			s.start(statefulSet().With(annotate(corev1.LastAppliedConfigAnnotation, "{}")).With(annotate(v1alpha1.PendingEditAnnotation, text)), policy())
 
-			must.Await(s, "only the wish to go", func() (bool, any) {
+			must.Await(s, "only the pending edit to go", func() (bool, any) {
 				annotations := s.set().Annotations
 				return maps.Equal(annotations, others), annotations
 			})
@@ -235,7 +235,7 @@ func TestUntargetedSetGetsKubernetesOwnAnswer(t *testing.T) {
 					t.Errorf("Got %v with the warnings %q, want Kubernetes' 422 alone.", err, warnings)
 				}
 			}
-			s.wantNoWish(s.mustApply(statefulSet().Size("1073741824").With(upgradeImage)), "1073741824")
+			s.wantNoPendingEdit(s.mustApply(statefulSet().Size("1073741824").With(upgradeImage)), "1073741824")
 		})
 	}
 }
@@ -244,7 +244,7 @@ func TestSelectorTargetsASetForTheWebhook(t *testing.T) {
 	s := newScene(t)
 	s.mustApply(statefulSet())
 	s.create(policy().Selecting("app", metav1.LabelSelectorOpIn, db).Build())
-	s.wantWish(s.mustApply(statefulSet().Size("2Gi")), "2Gi")
+	s.wantPendingEdit(s.mustApply(statefulSet().Size("2Gi")), "2Gi")
 }
 
 // The webhook asks the API server for policies when it knows of none, and that shows whether it was called.

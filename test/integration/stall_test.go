@@ -17,16 +17,16 @@ func growing() *policyBuilder { return policy().Volume("data").Size("2Gi") }
 func TestBadInputStallsUntilItsCauseGoes(t *testing.T) {
 	t.Parallel()
 	correctPolicy := func(s scene) { s.replacePolicy(growing()) }
-	removeWish := func(s scene) {
-		s.editSet(func(set *appsv1.StatefulSet) { delete(set.Annotations, v1alpha1.WishAnnotation) })
+	removePendingEdit := func(s scene) {
+		s.editSet(func(set *appsv1.StatefulSet) { delete(set.Annotations, v1alpha1.PendingEditAnnotation) })
 	}
 	// Classes belong to no namespace, so each case has its own.
 	ownClass := func(s scene) string { return "class-of-" + s.namespace }
 	createClass := func(s scene) {
 		must.Succeed(s, admin.Create(s.Context(), class(ownClass(s), "any.example", v1alpha1.ExpansionOnline)))
 	}
-	withWish := func(text string) func(scene) {
-		return func(s scene) { s.start(statefulSet().With(annotate(v1alpha1.WishAnnotation, text)), growing()) }
+	withPendingEdit := func(text string) func(scene) {
+		return func(s scene) { s.start(statefulSet().With(annotate(v1alpha1.PendingEditAnnotation, text)), growing()) }
 	}
 	withPolicy := func(b *policyBuilder) func(scene) { return func(s scene) { s.start(statefulSet(), b) } }
 
@@ -79,21 +79,21 @@ func TestBadInputStallsUntilItsCauseGoes(t *testing.T) {
 			reason: v1alpha1.ReasonMoveNotAllowed, cause: `has class "listed"`, remedy: "Set spec.allow to Move",
 			fix: correctPolicy,
 		},
-		"wish that is not JSON": {
-			given:  withWish("{20Gi"),
-			reason: v1alpha1.ReasonInvalidWish, cause: v1alpha1.WishAnnotation, remedy: "Remove it",
-			fix: removeWish,
+		"pending edit that is not JSON": {
+			given:  withPendingEdit("{20Gi"),
+			reason: v1alpha1.ReasonInvalidWish, cause: v1alpha1.PendingEditAnnotation, remedy: "Remove it",
+			fix: removePendingEdit,
 		},
-		"wish of a later release": {
-			given:  withWish(`{"version": 99}`),
+		"pending edit of a later release": {
+			given:  withPendingEdit(`{"version": 99}`),
 			reason: v1alpha1.ReasonInvalidWish, cause: "version 99", remedy: "Remove it",
-			fix: removeWish,
+			fix: removePendingEdit,
 		},
-		"wish for what the webhook would refuse": {
-			given: withWish(`{"version": 1, "templates": [{"spelling": "1Gi", "metadata": {"name": "data"},
+		"pending edit for what the webhook would refuse": {
+			given: withPendingEdit(`{"version": 1, "templates": [{"spelling": "1Gi", "metadata": {"name": "data"},
 				"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "-5Gi"}}}}]}`),
 			reason: v1alpha1.ReasonInvalidWish, cause: "-5Gi", remedy: "Remove it",
-			fix: removeWish,
+			fix: removePendingEdit,
 		},
 		"second policy for the set": {
 			given: func(s scene) {

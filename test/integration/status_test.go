@@ -103,12 +103,12 @@ func TestSettledPolicyMakesNoWrites(t *testing.T) {
 		},
 		"with a template that is kept": func(s scene) {
 			s.start(statefulSet(), policy())
-			s.wishAndGrow(statefulSet())
+			s.editAndGrow(statefulSet())
 			s.awaitStep(firstChange, v1alpha1.StepSucceeded)
 		},
 		"after a recreate": func(s scene) {
 			s.start(statefulSet().DeletesClaims(), recreating())
-			s.wishAndGrow(statefulSet().DeletesClaims())
+			s.editAndGrow(statefulSet().DeletesClaims())
 			s.adoptPods(s.finishRecreate())
 			s.awaitCondition(v1alpha1.ConditionTemplatesSynced, v1alpha1.ReasonSynced)
 		},

@@ -183,7 +183,7 @@ func TestTenantsMetadataLeadsNowhere(t *testing.T) {
 				t.Errorf("The claim has become %+v.", row)
 			}
 			forge(s.set())
-			s.awaitStall(v1alpha1.ReasonInvalidWish, v1alpha1.WishAnnotation)
+			s.awaitStall(v1alpha1.ReasonInvalidWish, v1alpha1.PendingEditAnnotation)
 			s.wantNoWritesTo("statefulsets", "persistentvolumeclaims", "volumechanges")
 		})
 	}

@@ -22,7 +22,7 @@ type appliedSet struct {
 	// editsTemplates means that Kubernetes refuses the request unless the webhook takes it. reshapes means that it adds
 	// or removes one.
 	editsTemplates, reshapes bool
-	// repeats means that it asks for no more than the set's wish has, which the webhook takes with no policy.
+	// repeats means that it asks for no more than the set's pending edit has, which the webhook takes with no policy.
 	repeats bool
 	edits   []pending.Edit
 	// refusal holds whatever the policy.

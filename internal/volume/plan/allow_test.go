@@ -41,7 +41,7 @@ func TestAVolumesOwnAllow(t *testing.T) {
 		"nor can it permit one":   {given{mayMove, overrideSize("512Mi"), heldTo("data", "Shrink")}, "", satisfied, ""},
 		"it forbids a rollback":   {given{replaced, rollbackTo(keptName, true), dataRestart}, "", "RollbackUnavailable", "Set " + ownAllow + " to Move"},
 		"it forbids a fill":       {given{merge, heldTo("all", "Restart")}, "", "MoveNotAllowed", "Set the allow of volume all in spec.volumes to Move"},
-		"and a new template":      {given{templateWished("wal", online), heldTo("wal", "Online")}, "", "RestartNotAllowed", "volume wal in spec.volumes to Restart"},
+		"and a new template":      {given{templatePending("wal", online), heldTo("wal", "Online")}, "", "RestartNotAllowed", "volume wal in spec.volumes to Restart"},
 		"and a restart to get it": {given{templateAdded("wal", online), heldTo("wal", "Online")}, "", "RestartNotAllowed", "volume wal in spec.volumes to Restart"},
 		"but not to get another":  {given{templateAdded("wal", online), dataOnline}, "db-0-1 Replace", progressing, ""},
 	})

@@ -72,7 +72,7 @@ func TestClaimsOfATemplateThatNamesNoClass(t *testing.T) {
 	stores := func(class *string) edit {
 		return editSet(func(s *statefulset.Set) { s.Spec.VolumeClaimTemplates[0].Spec.StorageClassName = class })
 	}
-	recreated := editSet(func(s *statefulset.Set) { must.Do(pending.Fulfil(s.StatefulSet)) })
+	recreated := editSet(func(s *statefulset.Set) { must.Do(pending.CarryOut(s.StatefulSet)) })
 	moved := all(naming(new(fast)), claimsHave(fast))
 	for name, c := range map[string]struct {
 		given         given

@@ -74,7 +74,7 @@ func TestWhatAFaultyEntryHoldsUp(t *testing.T) {
 		"not one with an entry of its own":  {given{onePod, sizedData, strayEntry}, "db-0-1 Online data=2Gi", "UnknownVolume", "wall"},
 	})
 	for name, faulty := range map[string]edit{"class": all(merge, mistyped), "path": all(merge, filledFrom(into("data", "a"), into("wal", "a")))} {
-		next := decided(t, given{faulty, templateWished("all", online)})
+		next := decided(t, given{faulty, templatePending("all", online)})
 		if len(next.Recreate) > 0 || next.Prepared.Reason != next.Report.Reason || !next.Report.Stalled {
 			t.Errorf("with a mistyped %s, it recreates %d sets and reports %+v and %+v", name, len(next.Recreate), next.Report, next.Prepared)
 		}

@@ -48,8 +48,8 @@ func templateAdded(volume, class string) edit {
 	return editSet(func(set *statefulset.Set) { withTemplate(set, volume, class) })
 }
 
-// templateWished goes through the webhook, and so waits for a recreate.
-func templateWished(volume, class string) edit {
+// templatePending goes through the webhook, and so waits for a recreate.
+func templatePending(volume, class string) edit {
 	return editSet(func(set *statefulset.Set) {
 		updated := statefulset.Set{StatefulSet: set.DeepCopy()}
 		withTemplate(&updated, volume, class)
@@ -95,9 +95,9 @@ func TestWhatIsFilled(t *testing.T) {
 			v.Size, v.StorageClassName = new(resource.MustParse("1Gi")), new(fixed)
 		})}, fill("1Gi/fixed<data<wal"), progressing, ""},
 		"the template's class":                 {given{merge, templateAdded("all", fixed)}, fill("2Gi/fixed<data<wal"), progressing, ""},
-		"a wished template's class":            {given{merge, templateWished("all", fixed)}, fill("2Gi/fixed<data<wal"), progressing, ""},
+		"a requested template's class":         {given{merge, templatePending("all", fixed)}, fill("2Gi/fixed<data<wal"), progressing, ""},
 		"the set would take its sources along": {given{merge, ownedBySet("wal-db-0")}, "", "SourceNotRetained", "wal-db-0"},
-		"a recreate would not":                 {given{merge, ownedBySet("wal-db-0"), templateWished("all", online)}, fill("2Gi/online<data<wal"), progressing, ""},
+		"a recreate would not":                 {given{merge, ownedBySet("wal-db-0"), templatePending("all", online)}, fill("2Gi/online<data<wal"), progressing, ""},
 		"a waiting claim has a class that is no longer wanted": {
 			given{merge, placeholder("2Gi", online), editFill(func(v *v1alpha1.Volume) { v.StorageClassName = new(fixed) })}, "", "InvalidSpec", "Delete that claim"},
 		"or too large a size": {
@@ -173,10 +173,10 @@ func TestAPendingReshape(t *testing.T) {
 		given     given
 		recreates bool
 	}{
-		"is carried out":            {given{templateWished("wal", online)}, true},
-		"not below Restart":         {given{templateWished("wal", online), allow(v1alpha1.AllowOnline)}, false},
-		"not ahead of its fill":     {given{merge, templateWished("all", online)}, false},
-		"once the fill is prepared": {given{merge, templateWished("all", online), planned, placeholder("2Gi", online), copied(v1alpha1.CopyStatus{CaughtUp: true}), after(time.Minute)}, true},
+		"is carried out":            {given{templatePending("wal", online)}, true},
+		"not below Restart":         {given{templatePending("wal", online), allow(v1alpha1.AllowOnline)}, false},
+		"not ahead of its fill":     {given{merge, templatePending("all", online)}, false},
+		"once the fill is prepared": {given{merge, templatePending("all", online), planned, placeholder("2Gi", online), copied(v1alpha1.CopyStatus{CaughtUp: true}), after(time.Minute)}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			next := decided(t, c.given)

@@ -64,7 +64,7 @@ func remadeWith(mounts ...string) edit {
 	return all(podGone("db-0"), editSet(func(set *statefulset.Set) { layOut(set.StatefulSet, mounts...) }))
 }
 
-func recreated(c *cluster) { must.Do(pending.Fulfil(c.db().StatefulSet)) }
+func recreated(c *cluster) { must.Do(pending.CarryOut(c.db().StatefulSet)) }
 
 func withVolume(volume v1alpha1.Volume) edit {
 	return editPolicy(func(p *v1alpha1.VolumePolicySpec) { p.Volumes = append(slices.Clone(p.Volumes), volume) })

@@ -182,8 +182,8 @@ func TestStalls(t *testing.T) {
 		},
 		"no set has the labels": {given{selecting("blog")}, "", "TargetNotFound", "app=blog"},
 		"an unknown template":   {given{grow, override(v1alpha1.Volume{Name: "date"})}, "", "UnknownVolume", `"date"; they have [data]`},
-		"an unreadable wish": {
-			given{storedSize("2Gi"), editSet(func(s *statefulset.Set) { s.Annotations = map[string]string{v1alpha1.WishAnnotation: "{"} })},
+		"an unreadable pending edit": {
+			given{storedSize("2Gi"), editSet(func(s *statefulset.Set) { s.Annotations = map[string]string{v1alpha1.PendingEditAnnotation: "{"} })},
 			"", "InvalidWish", "Remove it",
 		},
 		"two policies target one set": {given{grow, rivalPolicy}, "", "PolicyConflict", "VolumePolicy other"},

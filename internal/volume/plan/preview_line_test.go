@@ -98,7 +98,7 @@ func TestPreviewThatFollowsALineAgreesWithWholeDecisions(t *testing.T) {
 			c.then(oneOf(all(), all(), all(), onClass("data", online), onClass("wal", online), onClass("wal", offline)))
 			c.then(oneOf(all(), parallel), oneOf(all(), primary(pod())), oneOf(all(), resize("data", "3Gi"), resize("data", "3Gi")))
 			if random.IntN(2) == 0 {
-				c.then(oneOf(newImage, all(onDelete, newImage), minReady, rivalPolicy, scaledDown(replicas-1), templateWished("new", online),
+				c.then(oneOf(newImage, all(onDelete, newImage), minReady, rivalPolicy, scaledDown(replicas-1), templatePending("new", online),
 					podGone(pod()), crashLoops(pod()), fillsDisk(pod()), stillStarting(pod()), block("data-"+pod())))
 			}
 		}))

@@ -84,7 +84,7 @@ func TestPreviewOfAPolicy(t *testing.T) {
 		"there is a rival":         {given{twoGi, rivalPolicy}, "", "PolicyConflict"},
 		"a block claim":            {given{onePod, mayMove, toOffline, block("data-db-0")}, "0 Blocked data-db-0", "BlockVolume"},
 		"an idle claim goes last":  {given{scaledDown(2), twoGi}, "1 InPlace data-db-1, 2 InPlace data-db-0, 3 InPlace data-db-2", ""},
-		"a template is added":      {given{onePod, templateWished("wal", online)}, "1 Recreate db, 2 Restart db-0", ""},
+		"a template is added":      {given{onePod, templatePending("wal", online)}, "1 Recreate db, 2 Restart db-0", ""},
 		"a merge":                  {given{merge}, "1 Fill all-db-0", ""},
 		"attributes": {
 			given{override(v1alpha1.Volume{Name: "data", VolumeAttributesClassName: new("gold")})}, inPlace, "",

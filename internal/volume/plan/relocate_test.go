@@ -47,7 +47,7 @@ func TestWhatShrinks(t *testing.T) {
 		"a lower size in the policy":  {given{mayShrink, overrideSize("512Mi")}, "db-2-1 Move data=512Mi/online", progressing, "0 of 3"},
 		"not below Shrink":            {given{mayMove, overrideSize("512Mi")}, "", satisfied, "3 of 3"},
 		"never a template's size":     {given{mayShrink, storedSize("512Mi")}, "", satisfied, "3 of 3"},
-		"nor a wished one":            {given{mayShrink, resize("data", "512Mi")}, "", satisfied, "3 of 3"},
+		"nor a requested one":         {given{mayShrink, resize("data", "512Mi")}, "", satisfied, "3 of 3"},
 		"not another spelling":        {given{mayShrink, overrideSize("1024Mi")}, "", satisfied, "3 of 3"},
 		"not a volume rounded up":     {given{onePod, mayShrink, askedByHand("data-db-0", "512Mi"), overrideSize("512Mi")}, "", satisfied, "1 of 1"},
 		"not a request never granted": {given{onePod, mayShrink, askedByHand("data-db-0", "5Gi"), overrideSize("1Gi")}, "", satisfied, "1 of 1"},

@@ -30,32 +30,32 @@ func TestWhenASetIsRecreated(t *testing.T) {
 		reason, says string
 		recheck      time.Duration
 	}{
-		"nothing is wished":             {reason: "Synced"},
-		"an override is no wish":        {given: given{overrideSize("2Gi"), allGrown}, reason: "Synced"},
-		"the claims are done":           {given: given{done}, reason: "Recreating"},
-		"the size was lowered":          {given: given{resize("data", "512Mi")}, reason: "Recreating"},
-		"the claims are not done":       {given: given{grow}, reason: pending, says: "its claims are done"},
-		"the policy says Keep":          {given: given{done, templateSync("Keep")}, reason: "TemplateKept"},
-		"another controller owns it":    {given: given{done, ownedByOperator}, reason: "TemplateKept"},
-		"and the policy says Recreate":  {given: given{done, ownedByOperator, templateSync("Recreate")}, reason: "Recreating"},
-		"Stowage is being uninstalled":  {given: given{done, draining}, reason: pending, says: "installed again"},
-		"the policy is paused":          {given: given{done, paused(true)}, reason: pending, says: "resumed"},
-		"a second policy targets it":    {given: given{done, rivalPolicy}, reason: pending},
-		"it is being deleted":           {given: given{done, setDeleting}, reason: pending},
-		"it has a finalizer":            {given: given{done, editSet(func(s *statefulset.Set) { s.Finalizers = []string{"a.io/b"} })}, reason: pending, says: "a.io/b"},
-		"a pod is missing":              {given: given{done, podGone("db-1")}, reason: pending, says: "rollout"},
-		"a pod is not Ready":            {given: given{done, crashLoops("db-1")}, reason: pending, says: "pod db-1"},
-		"a pod is not adopted":          {given: given{done, editPod("db-1", func(p *corev1.Pod) { p.OwnerReferences = nil })}, reason: pending, says: "pod db-1"},
-		"a rollout is under way":        {given: given{done, newImage}, reason: pending, says: "rollout"},
-		"a rollout is partitioned":      {given: given{done, newImage, partition(3)}, reason: pending, says: "one revision"},
-		"OnDelete has old pods":         {given: given{done, newImage, onDelete}, reason: pending, says: "up to date"},
-		"OnDelete has a stale status":   {given: given{done, onDelete, editSet(func(s *statefulset.Set) { s.Status.CurrentRevision = "old" })}, reason: "Recreating"},
-		"a pod owns a claim":            {given: given{done, claimOwner(metav1.OwnerReference{Kind: "Pod"})}, reason: pending, says: "owner references"},
-		"an earlier set owns a claim":   {given: given{done, claimOwner(metav1.OwnerReference{Kind: "StatefulSet", Name: "db", UID: "old"})}, reason: pending, says: "owner references"},
-		"it has just been edited":       {given: given{done, written(""), after(20 * time.Second)}, reason: pending, says: "left alone", recheck: 40 * time.Second},
-		"a minute has passed since":     {given: given{done, written(""), after(time.Minute)}, reason: "Recreating"},
-		"only its status was written":   {given: given{done, written("status")}, reason: "Recreating"},
-		"a pod has just been restarted": {given: given{done, podReplaced("db-1"), kubeletActs("db-1")}, reason: pending, says: "left alone", recheck: time.Minute},
+		"nothing is asked for":           {reason: "Synced"},
+		"an override is no pending edit": {given: given{overrideSize("2Gi"), allGrown}, reason: "Synced"},
+		"the claims are done":            {given: given{done}, reason: "Recreating"},
+		"the size was lowered":           {given: given{resize("data", "512Mi")}, reason: "Recreating"},
+		"the claims are not done":        {given: given{grow}, reason: pending, says: "its claims are done"},
+		"the policy says Keep":           {given: given{done, templateSync("Keep")}, reason: "TemplateKept"},
+		"another controller owns it":     {given: given{done, ownedByOperator}, reason: "TemplateKept"},
+		"and the policy says Recreate":   {given: given{done, ownedByOperator, templateSync("Recreate")}, reason: "Recreating"},
+		"Stowage is being uninstalled":   {given: given{done, draining}, reason: pending, says: "installed again"},
+		"the policy is paused":           {given: given{done, paused(true)}, reason: pending, says: "resumed"},
+		"a second policy targets it":     {given: given{done, rivalPolicy}, reason: pending},
+		"it is being deleted":            {given: given{done, setDeleting}, reason: pending},
+		"it has a finalizer":             {given: given{done, editSet(func(s *statefulset.Set) { s.Finalizers = []string{"a.io/b"} })}, reason: pending, says: "a.io/b"},
+		"a pod is missing":               {given: given{done, podGone("db-1")}, reason: pending, says: "rollout"},
+		"a pod is not Ready":             {given: given{done, crashLoops("db-1")}, reason: pending, says: "pod db-1"},
+		"a pod is not adopted":           {given: given{done, editPod("db-1", func(p *corev1.Pod) { p.OwnerReferences = nil })}, reason: pending, says: "pod db-1"},
+		"a rollout is under way":         {given: given{done, newImage}, reason: pending, says: "rollout"},
+		"a rollout is partitioned":       {given: given{done, newImage, partition(3)}, reason: pending, says: "one revision"},
+		"OnDelete has old pods":          {given: given{done, newImage, onDelete}, reason: pending, says: "up to date"},
+		"OnDelete has a stale status":    {given: given{done, onDelete, editSet(func(s *statefulset.Set) { s.Status.CurrentRevision = "old" })}, reason: "Recreating"},
+		"a pod owns a claim":             {given: given{done, claimOwner(metav1.OwnerReference{Kind: "Pod"})}, reason: pending, says: "owner references"},
+		"an earlier set owns a claim":    {given: given{done, claimOwner(metav1.OwnerReference{Kind: "StatefulSet", Name: "db", UID: "old"})}, reason: pending, says: "owner references"},
+		"it has just been edited":        {given: given{done, written(""), after(20 * time.Second)}, reason: pending, says: "left alone", recheck: 40 * time.Second},
+		"a minute has passed since":      {given: given{done, written(""), after(time.Minute)}, reason: "Recreating"},
+		"only its status was written":    {given: given{done, written("status")}, reason: "Recreating"},
+		"a pod has just been restarted":  {given: given{done, podReplaced("db-1"), kubeletActs("db-1")}, reason: pending, says: "left alone", recheck: time.Minute},
 	} {
 		t.Run(name, func(t *testing.T) {
 			next := decided(t, c.given)
@@ -69,16 +69,16 @@ func TestWhenASetIsRecreated(t *testing.T) {
 	}
 }
 
-func TestWhenALapsedWishIsRemoved(t *testing.T) {
+func TestWhenALapsedPendingEditIsRemoved(t *testing.T) {
 	revertedUnseen := all(grow, editSet(func(s *statefulset.Set) { s.Spec.VolumeClaimTemplates[0].Spec.Resources.Requests = kube.Sized("1Gi") }))
 	for name, c := range map[string]struct {
 		given   given
 		removed bool
 	}{
 		"the webhook missed a revert": {given{revertedUnseen}, true},
-		"there is no wish":            {given{}, false},
-		"the wish stands":             {given{grow}, false},
-		"it cannot be read":           {given{editSet(func(s *statefulset.Set) { s.Annotations = map[string]string{v1alpha1.WishAnnotation: "{"} })}, false},
+		"there is no pending edit":    {given{}, false},
+		"the pending edit stands":     {given{grow}, false},
+		"it cannot be read":           {given{editSet(func(s *statefulset.Set) { s.Annotations = map[string]string{v1alpha1.PendingEditAnnotation: "{"} })}, false},
 		"the policy is paused":        {given{revertedUnseen, paused(true)}, false},
 		"a second policy targets it":  {given{revertedUnseen, rivalPolicy}, false},
 	} {

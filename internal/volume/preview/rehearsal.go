@@ -162,7 +162,7 @@ func (r *rehearsal) carryOut(next plan.Plan) bool {
 	for _, set := range next.Recreate {
 		step := Step{Way: WayRecreate, StatefulSet: set.Name, Reshapes: statefulset.Reshaping(set)}
 		pod := set.Spec.Template
-		if err := pending.Fulfil(set); err != nil {
+		if err := pending.CarryOut(set); err != nil {
 			r.preview.block(report.Stall(v1alpha1.ReasonRecreateFailed, "StatefulSet %s cannot get its new claim templates: %s. Take the edit of its volumeClaimTemplates back.", set.Name, report.Quote(err)))
 			continue
 		}

@@ -20,14 +20,18 @@ import (
 
 // HasStaleTemplates reports whether Kubernetes alone would refuse the last manifest of a set's owner.
 func HasStaleTemplates(set *appsv1.StatefulSet) bool {
-	_, pending, _ := pending.Templates(set) // An unreadable wish is never carried out.
+	_, pending, _ := pending.Templates(set) // An unreadable pending edit is never carried out.
 	return pending
 }
 
-// AsksMore reports whether a recorded update does more than repeat or withdraw the stored wish. Only that takes a policy.
+// AsksMore reports whether a recorded update does more than repeat or withdraw the stored pending edit. Only that takes a policy.
 func AsksMore(stored, recorded *appsv1.StatefulSet, edits []pending.Edit) bool {
-	reshapesAnew := statefulset.Reshaping(recorded) && !sets.New(statefulset.Reshaped(recorded)...).Equal(sets.New(statefulset.Reshaped(stored)...))
-	return reshapesAnew || (len(edits) > 0 && HasStaleTemplates(recorded))
+	return ReshapesAnew(stored, recorded) || (len(edits) > 0 && HasStaleTemplates(recorded))
+}
+
+// ReshapesAnew reports whether a recorded update adds or removes other templates than the stored pending edit does.
+func ReshapesAnew(stored, recorded *appsv1.StatefulSet) bool {
+	return statefulset.Reshaping(recorded) && !sets.New(statefulset.Reshaped(recorded)...).Equal(sets.New(statefulset.Reshaped(stored)...))
 }
 
 // NeedsPolicy says why a set can get no final recreate, or is nil. With nobody to restart its pods, the StatefulSet
@@ -53,7 +57,7 @@ func FinalRecreate(set statefulset.Set, lost, now time.Time, quietPeriod time.Du
 		// This may last for good, and hold up an uninstall. A policy that stayed would take the stored templates as declared.
 		report := RecreatePending(set.Name, until)
 		report.Message += fmt.Sprintf(" To do without, delete its VolumePolicy if it has one, and run `kubectl -n %s annotate statefulset %s %s-`. "+
-			"Kubernetes then refuses its owner's last manifest.", set.Namespace, set.Name, v1alpha1.WishAnnotation)
+			"Kubernetes then refuses its owner's last manifest.", set.Namespace, set.Name, v1alpha1.PendingEditAnnotation)
 		return report
 	case quietPeriod > 0 && min(now.Sub(lost), now.Sub(statefulset.LastActivity(set))) < quietPeriod:
 		return RecreatePending(set.Name, fmt.Sprintf("it has been left alone for %s", quietPeriod))

@@ -27,13 +27,13 @@ func EditVolumes(policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) []strin
 // CheckEdit says why a set's pending edit would start a pod on an empty or stale volume in place of its data, and how to
 // say what is meant. It counts on the fills that the policy asks for. The set must be whole, and not the cache's.
 func CheckEdit(policy *v1alpha1.VolumePolicy, set statefulset.Set) error {
-	return relayout{policy: policy, from: set, fillsFollow: true}.check()
+	return layoutChange{policy: policy, from: set, fillsFollow: true}.check()
 }
 
 // CheckStart is CheckEdit for a set that is about to be made. A fill then counts only if its claim is waiting, as the set
 // would make an empty one.
 func CheckStart(policy *v1alpha1.VolumePolicy, set statefulset.Set) error {
-	return relayout{policy: policy, from: set}.check()
+	return layoutChange{policy: policy, from: set}.check()
 }
 
 // LeftBehind is the stall of a set whose pending edit has failed a check, or nil.
@@ -44,16 +44,16 @@ func LeftBehind(set *appsv1.StatefulSet, why error) *report.Report {
 	return report.Stall(v1alpha1.ReasonDataLeftBehind, "StatefulSet %s keeps its claim templates, because %v. Or take the edit back.", set.Name, why)
 }
 
-// relayout is a set before and after its pending edit, if it has one.
-type relayout struct {
+// layoutChange is a set before and after its pending edit, if it has one.
+type layoutChange struct {
 	policy        *v1alpha1.VolumePolicy
 	from, to      statefulset.Set
 	before, after *target.Target
 	fillsFollow   bool
 }
 
-// gap is a volume that would not have a pod's data.
-type gap struct {
+// loss is a volume that would not have a pod's data.
+type loss struct {
 	volume string
 	// where completes "would start on an empty volume".
 	where string
@@ -63,59 +63,59 @@ type gap struct {
 	remedy string
 }
 
-func (r relayout) check() error {
-	r.to = r.from
-	if r.to.StatefulSet = r.from.DeepCopy(); pending.Fulfil(r.to.StatefulSet) != nil {
-		return nil //nolint:nilerr // Such a wish is never carried out, and the rehearsal says why.
+func (c layoutChange) check() error {
+	c.to = c.from
+	if c.to.StatefulSet = c.from.DeepCopy(); pending.CarryOut(c.to.StatefulSet) != nil {
+		return nil //nolint:nilerr // Such a pending edit is never carried out, and the dry run says why.
 	}
-	moved := remounts(&r.from.Spec.Template.Spec, &r.to.Spec.Template.Spec)
-	r.before, r.after = r.from.Target(r.policy), r.to.Target(r.policy)
+	moved := remounts(&c.from.Spec.Template.Spec, &c.to.Spec.Template.Spec)
+	c.before, c.after = c.from.Target(c.policy), c.to.Target(c.policy)
 	// The first pod may have data with no claim of the set's.
-	for _, member := range append(r.before.Members, r.before.Member(r.from.FirstPod())) {
+	for _, member := range append(c.before.Members, c.before.Member(c.from.FirstPod())) {
 		pod := member.Name
-		found := slices.Concat(r.displaced(pod, moved), r.outdated(member), r.replaced(pod), r.unfilled(pod), r.dropped(member, moved))
-		gaps := pick.Where(found, func(g gap) bool {
-			return !r.neverLeft(g.volume, member.Pod) && !model.MayStart(r.policy, g.volume, r.state(g.volume, pod))
+		found := slices.Concat(c.displaced(pod, moved), c.outdated(member), c.replaced(pod), c.unfilled(pod), c.dropped(member, moved))
+		losses := pick.Where(found, func(l loss) bool {
+			return !c.neverLeft(l.volume, member.Pod) && !model.MayStart(c.policy, l.volume, c.state(l.volume, pod))
 		})
-		if len(gaps) > 0 {
-			return r.refusal(pod, gaps)
+		if len(losses) > 0 {
+			return c.refusal(pod, losses)
 		}
 	}
 	return nil
 }
 
-func (r relayout) added(volume string) bool {
-	return r.to.HasTemplate(volume) && !r.from.HasTemplate(volume)
+func (c layoutChange) added(volume string) bool {
+	return c.to.HasTemplate(volume) && !c.from.HasTemplate(volume)
 }
 
-func (r relayout) removed(volume string) bool {
-	return r.from.HasTemplate(volume) && !r.to.HasTemplate(volume)
+func (c layoutChange) removed(volume string) bool {
+	return c.from.HasTemplate(volume) && !c.to.HasTemplate(volume)
 }
 
 // neverLeft recognises the revert of an edit that has yet to reach a pod.
-func (r relayout) neverLeft(volume string, pod *corev1.Pod) bool {
-	return r.added(volume) && pod != nil && model.UsesClaim(pod, statefulset.ClaimName(volume, pod.Name))
+func (c layoutChange) neverLeft(volume string, pod *corev1.Pod) bool {
+	return c.added(volume) && pod != nil && model.UsesClaim(pod, statefulset.ClaimName(volume, pod.Name))
 }
 
 // displaced finds the paths that an added or removed template takes from their data.
-func (r relayout) displaced(pod string, moved []remount) []gap {
-	var gaps []gap
+func (c layoutChange) displaced(pod string, moved []remount) []loss {
+	var losses []loss
 	for _, m := range moved {
-		was, is := r.from.Backing(m.from.volume, pod), r.to.Backing(m.to.volume, pod)
+		was, is := c.from.Backing(m.from.volume, pod), c.to.Backing(m.to.volume, pod)
 		switch {
-		case !r.removed(m.from.volume) && !r.added(m.to.volume), !was.HasData, m.to.volume == "", is.Configuration:
+		case !c.removed(m.from.volume) && !c.added(m.to.volume), !was.HasData, m.to.volume == "", is.Configuration:
 		case was.Claim != "" && was.Claim == is.Claim && m.from.dir == m.to.dir:
-		case r.willFill(m.to.volume, pod) && slices.ContainsFunc(model.Override(r.policy, m.to.volume).From, m.carriedBy):
+		case c.willFill(m.to.volume, pod) && slices.ContainsFunc(model.Override(c.policy, m.to.volume).From, m.carriedBy):
 		default:
-			g := gap{volume: m.to.volume, where: fmt.Sprintf("at %.200s, in place of volume %s", m.path, m.from.volume)}
-			if r.from.HasTemplate(m.from.volume) {
-				g.where = fmt.Sprintf("at %.200s, in place of claim %s", m.path, was.Claim)
-				g.source = v1alpha1.Source{Volume: m.from.volume, SubPath: m.from.dir, Path: m.to.dir}
+			l := loss{volume: m.to.volume, where: fmt.Sprintf("at %.200s, in place of volume %s", m.path, m.from.volume)}
+			if c.from.HasTemplate(m.from.volume) {
+				l.where = fmt.Sprintf("at %.200s, in place of claim %s", m.path, was.Claim)
+				l.source = v1alpha1.Source{Volume: m.from.volume, SubPath: m.from.dir, Path: m.to.dir}
 			}
-			gaps = append(gaps, g)
+			losses = append(losses, l)
 		}
 	}
-	return gaps
+	return losses
 }
 
 func (m remount) carriedBy(source v1alpha1.Source) bool {
@@ -124,78 +124,78 @@ func (m remount) carriedBy(source v1alpha1.Source) bool {
 }
 
 // outdated finds the volumes whose data has gone on elsewhere, whatever the paths.
-func (r relayout) outdated(member *target.Member) []gap {
-	var gaps []gap
+func (c layoutChange) outdated(member *target.Member) []loss {
+	var losses []loss
 	pod, running := member.Name, member.Pod
-	for _, template := range r.to.Spec.VolumeClaimTemplates {
+	for _, template := range c.to.Spec.VolumeClaimTemplates {
 		volume := template.Name
-		if r.willFill(volume, pod) {
+		if c.willFill(volume, pod) {
 			continue
 		}
-		newer := pick.Where(need.SupersededBy(r.policy, r.after.Member(pod), volume), func(other string) bool {
+		newer := pick.Where(need.SupersededBy(c.policy, c.after.Member(pod), volume), func(other string) bool {
 			wentBack := running != nil && model.UsesClaim(running, statefulset.ClaimName(volume, pod)) && !model.UsesClaim(running, statefulset.ClaimName(other, pod))
-			return !wentBack && (r.added(volume) || r.to.HasTemplate(other) || !r.taken(other))
+			return !wentBack && (c.added(volume) || c.to.HasTemplate(other) || !c.taken(other))
 		})
-		for _, source := range model.Override(r.policy, volume).From {
-			if r.added(volume) && r.from.HasTemplate(source.Volume) && r.from.Backing(source.Volume, pod).HasData {
+		for _, source := range model.Override(c.policy, volume).From {
+			if c.added(volume) && c.from.HasTemplate(source.Volume) && c.from.Backing(source.Volume, pod).HasData {
 				newer = append(newer, source.Volume)
 			}
 		}
 		if len(newer) > 0 {
-			gaps = append(gaps, gap{volume: volume, where: fmt.Sprintf("though its data has gone on in volume %.63s", newer[0])})
+			losses = append(losses, loss{volume: volume, where: fmt.Sprintf("though its data has gone on in volume %.63s", newer[0])})
 		}
 	}
-	return gaps
+	return losses
 }
 
 // replaced takes a template that comes as another goes for a rename, since a program can be told of a new path.
-func (r relayout) replaced(pod string) []gap {
-	var gaps []gap
-	for _, old := range r.from.Spec.VolumeClaimTemplates {
-		if !r.removed(old.Name) || !r.from.Backing(old.Name, pod).HasData || r.taken(old.Name) {
+func (c layoutChange) replaced(pod string) []loss {
+	var losses []loss
+	for _, old := range c.from.Spec.VolumeClaimTemplates {
+		if !c.removed(old.Name) || !c.from.Backing(old.Name, pod).HasData || c.taken(old.Name) {
 			continue
 		}
-		for _, template := range r.to.Spec.VolumeClaimTemplates {
-			if r.added(template.Name) && !r.willFill(template.Name, pod) {
-				gaps = append(gaps, gap{volume: template.Name, where: "and lose claim " + statefulset.ClaimName(old.Name, pod), source: v1alpha1.Source{Volume: old.Name}})
+		for _, template := range c.to.Spec.VolumeClaimTemplates {
+			if c.added(template.Name) && !c.willFill(template.Name, pod) {
+				losses = append(losses, loss{volume: template.Name, where: "and lose claim " + statefulset.ClaimName(old.Name, pod), source: v1alpha1.Source{Volume: old.Name}})
 			}
 		}
 	}
-	return gaps
+	return losses
 }
 
 // taken reports whether an added template is filled from a volume.
-func (r relayout) taken(volume string) bool {
-	return slices.ContainsFunc(r.policy.Spec.Volumes, func(v v1alpha1.Volume) bool { return r.added(v.Name) && model.HasSource(v, volume) })
+func (c layoutChange) taken(volume string) bool {
+	return slices.ContainsFunc(c.policy.Spec.Volumes, func(v v1alpha1.Volume) bool { return c.added(v.Name) && model.HasSource(v, volume) })
 }
 
-func (r relayout) willFill(volume, pod string) bool {
-	claim := r.claim(volume, pod)
-	return r.to.HasTemplate(volume) && ((claim == nil && r.fillsFollow) || (claim != nil && model.AwaitsFill(claim))) &&
-		slices.ContainsFunc(model.Override(r.policy, volume).From, func(source v1alpha1.Source) bool { return r.claim(source.Volume, pod) != nil })
+func (c layoutChange) willFill(volume, pod string) bool {
+	claim := c.claim(volume, pod)
+	return c.to.HasTemplate(volume) && ((claim == nil && c.fillsFollow) || (claim != nil && model.AwaitsFill(claim))) &&
+		slices.ContainsFunc(model.Override(c.policy, volume).From, func(source v1alpha1.Source) bool { return c.claim(source.Volume, pod) != nil })
 }
 
-func (r relayout) claim(volume, pod string) *corev1.PersistentVolumeClaim {
-	if claim := r.from.Claims[statefulset.ClaimName(volume, pod)]; claim != nil && claim.DeletionTimestamp == nil {
+func (c layoutChange) claim(volume, pod string) *corev1.PersistentVolumeClaim {
+	if claim := c.from.Claims[statefulset.ClaimName(volume, pod)]; claim != nil && claim.DeletionTimestamp == nil {
 		return claim
 	}
 	return nil
 }
 
-func (r relayout) state(volume, pod string) v1alpha1.VolumeState {
-	if r.to.Backing(volume, pod).HasData && (!r.to.HasTemplate(volume) || r.claim(volume, pod) != nil) {
+func (c layoutChange) state(volume, pod string) v1alpha1.VolumeState {
+	if c.to.Backing(volume, pod).HasData && (!c.to.HasTemplate(volume) || c.claim(volume, pod) != nil) {
 		return v1alpha1.VolumeStale
 	}
 	return v1alpha1.VolumeEmpty
 }
 
 // refusal speaks of the first volume.
-func (r relayout) refusal(pod string, gaps []gap) error {
-	first := gaps[0]
-	volume, state, claim := first.volume, r.state(first.volume, pod), statefulset.ClaimName(first.volume, pod)
+func (c layoutChange) refusal(pod string, losses []loss) error {
+	first := losses[0]
+	volume, state, claim := first.volume, c.state(first.volume, pod), statefulset.ClaimName(first.volume, pod)
 	what, carry := "an empty volume", ""
 	switch {
-	case state == v1alpha1.VolumeStale && r.to.HasTemplate(volume):
+	case state == v1alpha1.VolumeStale && c.to.HasTemplate(volume):
 		what = "the old data of claim " + claim
 	case state == v1alpha1.VolumeStale:
 		what = "whatever volume " + volume + " holds"
@@ -203,37 +203,37 @@ func (r relayout) refusal(pod string, gaps []gap) error {
 	switch {
 	case first.remedy != "":
 		carry = first.remedy
-	case r.added(volume):
-		carry = fmt.Sprintf("set allow: Move and give volume %s %s", volume, fromFor(volume, gaps))
+	case c.added(volume):
+		carry = fmt.Sprintf("set allow: Move and give volume %s %s", volume, fromFor(volume, losses))
 		if state == v1alpha1.VolumeStale {
 			carry = fmt.Sprintf("delete the old claims of %s, %s", volume, carry)
 		}
 		carry = "To carry the data, " + carry + ". "
-	case !statefulset.Reshaping(r.from.StatefulSet):
+	case !statefulset.Reshaping(c.from.StatefulSet):
 		carry = "To keep the data, give the set the claim templates that it had last. "
 	}
 	return fmt.Errorf("pod %s would start on %s %s. %sTo do without it, give volume %s mayStart: [%s]. Volumes are set in spec.volumes of VolumePolicy %s",
-		pod, what, first.where, carry, volume, state, r.policy.Name)
+		pod, what, first.where, carry, volume, state, c.policy.Name)
 }
 
-// fromFor spells out the from that closes a volume's gaps. Those of paths come first, and say the most.
-func fromFor(volume string, gaps []gap) string {
+// fromFor spells out the from that prevents a volume's losses. Those of paths come first, and say the most.
+func fromFor(volume string, losses []loss) string {
 	var sources []v1alpha1.Source
 	var entries []string
-	for _, g := range gaps {
-		if g.volume != volume || g.source.Volume == "" || slices.ContainsFunc(sources, func(other v1alpha1.Source) bool {
-			return model.Within(g.source.Path, other.Path) || model.Within(other.Path, g.source.Path)
+	for _, l := range losses {
+		if l.volume != volume || l.source.Volume == "" || slices.ContainsFunc(sources, func(other v1alpha1.Source) bool {
+			return model.Within(l.source.Path, other.Path) || model.Within(other.Path, l.source.Path)
 		}) {
 			continue
 		}
-		entry := "volume: " + g.source.Volume
-		if g.source.SubPath != "" {
-			entry += ", subPath: " + g.source.SubPath
+		entry := "volume: " + l.source.Volume
+		if l.source.SubPath != "" {
+			entry += ", subPath: " + l.source.SubPath
 		}
-		if g.source.Path != "" {
-			entry += ", path: " + g.source.Path
+		if l.source.Path != "" {
+			entry += ", path: " + l.source.Path
 		}
-		sources, entries = append(sources, g.source), append(entries, "{"+entry+"}")
+		sources, entries = append(sources, l.source), append(entries, "{"+entry+"}")
 	}
 	if len(entries) == 0 {
 		return "a from"

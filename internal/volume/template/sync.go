@@ -77,7 +77,7 @@ func (r *Syncer) syncTemplate(set statefulset.Set, work *rollout.TargetWork) *re
 		return cmp.Or(set.CalledOff, set.Recreate)
 	}
 	if _, pending, err := pending.Templates(set.StatefulSet); err == nil && !pending {
-		if r.MayStart(work) && metav1.HasAnnotation(set.ObjectMeta, v1alpha1.WishAnnotation) {
+		if r.MayStart(work) && metav1.HasAnnotation(set.ObjectMeta, v1alpha1.PendingEditAnnotation) {
 			r.edits.Lapsed = append(r.edits.Lapsed, set.StatefulSet)
 		}
 		return nil

@@ -11,25 +11,25 @@ import (
 )
 
 // unfilled finds the volumes that have a from, and whose claim the set would make by itself, and empty.
-func (r relayout) unfilled(pod string) []gap {
-	var gaps []gap
-	for _, volume := range r.policy.Spec.Volumes {
-		if !r.to.HasTemplate(volume.Name) || r.claim(volume.Name, pod) != nil || r.willFill(volume.Name, pod) {
+func (c layoutChange) unfilled(pod string) []loss {
+	var losses []loss
+	for _, volume := range c.policy.Spec.Volumes {
+		if !c.to.HasTemplate(volume.Name) || c.claim(volume.Name, pod) != nil || c.willFill(volume.Name, pod) {
 			continue
 		}
-		if r.added(volume.Name) && need.Mistyped(volume, []*target.Target{r.before}) {
-			gaps = append(gaps, gap{volume: volume.Name, where: "as no source of volume " + volume.Name + " exists", remedy: "Correct its from. "})
+		if c.added(volume.Name) && need.Mistyped(volume, []*target.Target{c.before}) {
+			losses = append(losses, loss{volume: volume.Name, where: "as no source of volume " + volume.Name + " exists", remedy: "Correct its from. "})
 		}
 		for _, source := range volume.From {
 			// A set with no replicas is the way to prepare a fill once the old set is gone.
-			claim := r.claim(source.Volume, pod)
-			if claim != nil && claim.Status.Phase != corev1.ClaimPending && !model.FilledFrom(claim).Has(volume.Name) && r.to.Replicas() > 0 {
-				gaps = append(gaps, gap{
+			claim := c.claim(source.Volume, pod)
+			if claim != nil && claim.Status.Phase != corev1.ClaimPending && !model.FilledFrom(claim).Has(volume.Name) && c.to.Replicas() > 0 {
+				losses = append(losses, loss{
 					volume: volume.Name, where: fmt.Sprintf("as the fill of volume %s from claim %s has not begun", volume.Name, claim.Name),
 					remedy: "To carry the data, give the set its earlier claim templates or 0 replicas, and wait for the condition Prepared. ",
 				})
 			}
 		}
 	}
-	return gaps
+	return losses
 }

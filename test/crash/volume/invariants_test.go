@@ -168,8 +168,8 @@ func (s *site) checkSetWrite(write fault.Write) {
 		s.user.next = append([]func() bool{s.deleteSet}, s.user.next...)
 	}
 	made, asked := describeSpec(write.Object.(*appsv1.StatefulSet)), describeSpec(s.user.applied)
-	if wished := write.Object.(*appsv1.StatefulSet).DeepCopy(); pending.Fulfil(wished) == nil {
-		made = describeSpec(wished) // A set may come back as it was, with its edit pending.
+	if edited := write.Object.(*appsv1.StatefulSet).DeepCopy(); pending.CarryOut(edited) == nil {
+		made = describeSpec(edited) // A set may come back as it was, with its edit pending.
 	}
 	s.require(askedTemplates, made == asked, "the set is made with %s, and not %s", made, asked)
 }

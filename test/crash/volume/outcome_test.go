@@ -72,7 +72,7 @@ func (s *site) checkDone() {
 		return
 	}
 	if policy.Spec.TemplateSync == v1alpha1.TemplateSyncKeep {
-		s.must(pending.Fulfil(set))
+		s.must(pending.CarryOut(set))
 	}
 	s.require(ends, describeSpec(set) == describeSpec(s.user.manifest), "the set has %s, and not %s", describeSpec(set), describeSpec(s.user.manifest))
 	s.require(ends, deletesClaims(set) == deletesClaims(s.user.manifest), "the set has not got its retention policy back")

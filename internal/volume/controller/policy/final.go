@@ -51,18 +51,20 @@ type finalWait struct {
 func (r *FinalRecreates) Setup(manager ctrl.Manager, options controller.Options) error {
 	return ctrl.NewControllerManagedBy(manager).
 		Named("final-recreate").
-		For(&appsv1.StatefulSet{}, builder.WithPredicates(predicate.NewPredicateFuncs(hasWish))).
+		For(&appsv1.StatefulSet{}, builder.WithPredicates(predicate.NewPredicateFuncs(hasPendingEdit))).
 		Watches(&v1alpha1.VolumePolicy{}, handler.EnqueueRequestsFromMapFunc(r.ofPolicy), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&coordinationv1.Lease{}, handler.EnqueueRequestsFromMapFunc(r.ofDrain)).
 		WithOptions(options).
 		Complete(observe.RetryConflicts(r))
 }
 
-func hasWish(set client.Object) bool { return set.GetAnnotations()[v1alpha1.WishAnnotation] != "" }
+func hasPendingEdit(set client.Object) bool {
+	return set.GetAnnotations()[v1alpha1.PendingEditAnnotation] != ""
+}
 
 func (r *FinalRecreates) ofPolicy(ctx context.Context, policy client.Object) []ctrl.Request {
 	sets, err := observe.Targets(ctx, r.Journals.Cluster.Cache, policy.(*v1alpha1.VolumePolicy))
-	return wishing(ctx, sets, err)
+	return withPendingEdits(ctx, sets, err)
 }
 
 func (r *FinalRecreates) ofDrain(ctx context.Context, _ client.Object) []ctrl.Request {
@@ -72,16 +74,16 @@ func (r *FinalRecreates) ofDrain(ctx context.Context, _ client.Object) []ctrl.Re
 	for i := range list.Items {
 		sets = append(sets, &list.Items[i])
 	}
-	return wishing(ctx, sets, err)
+	return withPendingEdits(ctx, sets, err)
 }
 
-func wishing(ctx context.Context, sets []*appsv1.StatefulSet, err error) []ctrl.Request {
+func withPendingEdits(ctx context.Context, sets []*appsv1.StatefulSet, err error) []ctrl.Request {
 	if err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Cannot list the sets that an event concerns")
 	}
 	var requests []ctrl.Request
 	for _, set := range sets {
-		if hasWish(set) {
+		if hasPendingEdit(set) {
 			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(set)})
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/template/pending"
@@ -87,7 +88,7 @@ func (s Set) declared(policy *v1alpha1.VolumePolicy) ([]model.Volume, *report.Re
 	case err != nil:
 		return volumes, report.Stall(v1alpha1.ReasonInvalidWish,
 			"The annotation %s of StatefulSet %s cannot be used: %s. Remove it, and apply the StatefulSet's manifest again.",
-			v1alpha1.WishAnnotation, s.Name, report.Quote(err))
+			v1alpha1.PendingEditAnnotation, s.Name, report.Quote(err))
 	case len(volumes) > maxTemplates:
 		return volumes, report.Stall(v1alpha1.ReasonInvalidSpec,
 			"StatefulSet %s has %d claim templates, and the limit is %d. Take it out of spec.target.", s.Name, len(volumes), maxTemplates)
@@ -102,9 +103,6 @@ func Reshaping(set *appsv1.StatefulSet) bool { return len(Reshaped(set)) > 0 }
 
 // Reshaped lists the templates that are to be added or removed.
 func Reshaped(set *appsv1.StatefulSet) []string {
-	added, names := pending.Reshape(set)
-	for _, template := range added {
-		names = append(names, template.Name)
-	}
-	return names
+	added, removed := pending.Reshape(set)
+	return append(removed, pick.Names(added)...)
 }

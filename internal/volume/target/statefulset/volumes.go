@@ -3,6 +3,7 @@ package statefulset
 import (
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -83,3 +84,11 @@ func (s Set) MarkedVolumes() []string {
 	}
 	return sets.List(marked)
 }
+
+// MakesClaim reports whether a claim has the name that one of a set's stored templates gives.
+func MakesClaim(set *appsv1.StatefulSet, claim string) bool {
+	return slices.ContainsFunc(set.Spec.VolumeClaimTemplates, func(t corev1.PersistentVolumeClaim) bool { return ClaimName(t.Name, set.Name) == StemOf(claim) })
+}
+
+// PodOfClaim is nil if the pod that one of the set's claims is for does not exist.
+func (s Set) PodOfClaim(claim string) *corev1.Pod { return s.Pods[ordinalOf(claim)] }

@@ -67,7 +67,7 @@ func setOf(templates ...template) *appsv1.StatefulSet {
 }
 
 func annotated(set *appsv1.StatefulSet, text string) *appsv1.StatefulSet {
-	metav1.SetMetaDataAnnotation(&set.ObjectMeta, v1alpha1.WishAnnotation, text)
+	metav1.SetMetaDataAnnotation(&set.ObjectMeta, v1alpha1.PendingEditAnnotation, text)
 	return set
 }
 
@@ -111,7 +111,7 @@ func apply(t failer, stored *appsv1.StatefulSet, templates ...template) (*appsv1
 	return updated, edits
 }
 
-func expectWished(t failer, set *appsv1.StatefulSet, isPending bool, want ...template) {
+func expectAsked(t failer, set *appsv1.StatefulSet, isPending bool, want ...template) {
 	t.Helper()
 	got, gotPending, err := pending.Templates(set)
 	if err != nil || gotPending != isPending || !equality.Semantic.DeepEqual(got, want) {

@@ -9,7 +9,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 )
 
-// FormerClasses has, by template, the class that a set's claims had before the template named one. It outlasts the wish,
+// FormerClasses has, by template, the class that a set's claims had before the template named one. It outlasts the pending edit,
 // so that a rollback can take them back there.
 type FormerClasses map[string]string
 

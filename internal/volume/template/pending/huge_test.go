@@ -18,7 +18,7 @@ func TestNoHugePodTemplateIsMerged(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "the limit is 2000") {
 		t.Errorf("recording it gives %v", err)
 	}
-	err = pending.Fulfil(storedInVersion2(strings.Replace(version2, `"image"`, `"args":[""`+strings.Repeat(`,""`, 2000)+`],"image"`, 1)))
+	err = pending.CarryOut(storedInVersion2(strings.Replace(version2, `"image"`, `"args":[""`+strings.Repeat(`,""`, 2000)+`],"image"`, 1)))
 	if err == nil || !strings.Contains(err.Error(), "the limit is 2000") {
 		t.Errorf("a forged patch gives %v", err)
 	}

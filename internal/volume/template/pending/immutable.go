@@ -8,13 +8,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 )
 
-// EditsTemplates reports whether Kubernetes refuses an update's claim templates, unless they are recorded as a wish.
+// EditsTemplates reports whether Kubernetes refuses an update's claim templates, unless they are recorded as a pending edit.
 func EditsTemplates(stored, updated *appsv1.StatefulSet) bool {
 	return !slices.EqualFunc(stored.Spec.VolumeClaimTemplates, updated.Spec.VolumeClaimTemplates, same)
 }
 
 // ImmutableChanges names the fields, other than the claim templates, that an update changes and that no release of
-// Kubernetes lets change. No wish covers them. The updated set may lack the API server's defaults.
+// Kubernetes lets change. No pending edit covers them. The updated set may lack the API server's defaults.
 func ImmutableChanges(stored, updated *appsv1.StatefulSet) []string {
 	was, is := &stored.Spec, &updated.Spec
 	var fields []string

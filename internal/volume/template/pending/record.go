@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
+
+	"stowage.dev/stowage/internal/kit/pick"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 	maxSize = 1 << 60
 )
 
-// Edit is a template that its owner wants changed.
+// Edit is what one update changes in one claim template. A set's pending edit is the sum of such.
 type Edit struct {
 	// Before is what the owner had asked for until now.
 	Before, After corev1.PersistentVolumeClaim
@@ -31,26 +33,26 @@ func Record(stored, updated *appsv1.StatefulSet) ([]Edit, error) {
 }
 
 // RecordBy turns an update that Kubernetes would refuse into one that it accepts: it gives updated the stored templates
-// back, and notes the wished ones in its annotation. It returns the stored templates that this update changes, or an
+// back, and notes the requested ones in its annotation. It returns the stored templates that this update changes, or an
 // error that tells the owner why the update can never be carried out.
 //
 // The author names a writer whose every update declares the whole set, and is empty for any other.
 func RecordBy(author string, stored, updated *appsv1.StatefulSet) ([]Edit, error) {
 	old, sent := stored.Spec.VolumeClaimTemplates, updated.Spec.VolumeClaimTemplates
-	if err := cmp.Or(checkUnique(names(old)), checkUnique(names(sent)), checkQuantities(slices.Concat(old, sent))); err != nil {
+	if err := cmp.Or(checkUnique(pick.Names(old)), checkUnique(pick.Names(sent)), checkQuantities(slices.Concat(old, sent))); err != nil {
 		return nil, err
 	}
-	earlier, _ := standing(stored) // An unreadable wish is replaced by this one.
+	earlier, _ := standing(stored) // An unreadable pending edit is replaced by this one.
 	u := update{author: author, stored: stored, sent: updated, pending: earlier.reshape}
 	shape, pod, err := u.reshape()
 	if err != nil {
 		return nil, err
 	}
-	if u.pending != nil && !u.keepsWish() {
+	if u.pending != nil && !u.keepsAnnotation() {
 		// Nothing outlives the annotation but the owner's spellings.
-		maps.DeleteFunc(earlier.edits, func(name string, wished entry) bool {
+		maps.DeleteFunc(earlier.edits, func(name string, asked entry) bool {
 			template, _ := named(old, name)
-			return !same(template, wished.template())
+			return !same(template, asked.template())
 		})
 	}
 	r := recorder{earlier: earlier, shape: shape}
@@ -65,7 +67,7 @@ func RecordBy(author string, stored, updated *appsv1.StatefulSet) ([]Edit, error
 
 // recorder gathers what an update means for each stored template.
 type recorder struct {
-	earlier wishes
+	earlier pendingEdit
 	shape   *reshape
 
 	stored  []corev1.PersistentVolumeClaim
@@ -99,7 +101,7 @@ func (r *recorder) removes(old corev1.PersistentVolumeClaim) bool {
 	return r.shape != nil && !slices.Contains(r.shape.Names, old.Name)
 }
 
-// follow returns what is now wished for a stored template, and notes the edit if that is news.
+// follow returns a stored template as its owner now asks for it, and notes the edit if that is news.
 func (r *recorder) follow(old corev1.PersistentVolumeClaim, sent []corev1.PersistentVolumeClaim) corev1.PersistentVolumeClaim {
 	if r.removes(old) {
 		return old
@@ -129,29 +131,21 @@ func (r *recorder) mark(old corev1.PersistentVolumeClaim) (corev1.PersistentVolu
 	return withSize(old, other), nil
 }
 
-// carryOver keeps what an earlier wish said about the parts of a template that an update merely sent back as it
+// carryOver keeps what an earlier pending edit said about the parts of a template that an update merely sent back as it
 // read them, as kubectl edit and JSON patches do.
-func carryOver(stored, wished, sent corev1.PersistentVolumeClaim) corev1.PersistentVolumeClaim {
+func carryOver(stored, asked, sent corev1.PersistentVolumeClaim) corev1.PersistentVolumeClaim {
 	switch {
 	case spelling(sent) != spelling(stored):
 		return sent
 	case same(stored, sent):
-		return wished
+		return asked
 	default:
-		return withSize(sent, size(wished))
+		return withSize(sent, size(asked))
 	}
 }
 
 func same(a, b corev1.PersistentVolumeClaim) bool {
 	return equality.Semantic.DeepEqual(a.ObjectMeta, b.ObjectMeta) && equality.Semantic.DeepEqual(a.Spec, b.Spec)
-}
-
-func names(templates []corev1.PersistentVolumeClaim) []string {
-	all := []string{}
-	for _, template := range templates {
-		all = append(all, template.Name)
-	}
-	return all
 }
 
 func checkUnique(names []string) error {
@@ -163,23 +157,23 @@ func checkUnique(names []string) error {
 }
 
 // checkSize stands in for the API server, which validates only the templates that are put back.
-func checkSize(wished corev1.PersistentVolumeClaim) error {
-	bytes := wished.Spec.Resources.Requests.Storage().AsApproximateFloat64()
+func checkSize(asked corev1.PersistentVolumeClaim) error {
+	bytes := asked.Spec.Resources.Requests.Storage().AsApproximateFloat64()
 	if inRange := bytes >= minSize && bytes <= maxSize; !inRange {
-		return fmt.Errorf("template %q asks for the size %s. Give one from 1Mi to 1Ei, such as 20Gi", wished.Name, spelling(wished))
+		return fmt.Errorf("template %q asks for the size %s. Give one from 1Mi to 1Ei, such as 20Gi", asked.Name, spelling(asked))
 	}
 	return nil
 }
 
 // checkEdit refuses what no existing claim can follow.
-func checkEdit(stored, wished corev1.PersistentVolumeClaim) error {
-	if same(stored, wished) {
+func checkEdit(stored, asked corev1.PersistentVolumeClaim) error {
+	if same(stored, asked) {
 		return nil
 	}
-	if err := checkSize(wished); err != nil {
+	if err := checkSize(asked); err != nil {
 		return err
 	}
-	was, is := stored.Spec, wished.Spec
+	was, is := stored.Spec, asked.Spec
 	var field string
 	switch {
 	case !sets.New(was.AccessModes...).Equal(sets.New(is.AccessModes...)):
@@ -190,5 +184,5 @@ func checkEdit(stored, wished corev1.PersistentVolumeClaim) error {
 		return nil
 	}
 	return fmt.Errorf("template %q has another %s, which Stowage cannot give to existing claims. "+
-		"Put the old value back; the size can still change", wished.Name, field)
+		"Put the old value back; the size can still change", asked.Name, field)
 }

@@ -35,7 +35,7 @@ func TestAnEditRespellsTheStoredSize(t *testing.T) {
 			if got := sizes(set.Spec.VolumeClaimTemplates); got != want {
 				t.Errorf("stored as %s, want %s", got, want)
 			}
-			expectWished(t, set, true, data("7Ti"))
+			expectAsked(t, set, true, data("7Ti"))
 		})
 	}
 }
@@ -74,11 +74,11 @@ func TestUpdatesInTurn(t *testing.T) {
 			updates: []update{{data("1Gi", gold), wal("1G")}},
 			want:    update{data("1Gi", gold), wal("1G")}, stored: respelled + " 1G", edits: []string{"data 1Gi>1Gi"},
 		},
-		"an equal size in other words is no wish": {
+		"an equal size in other words is no pending edit": {
 			updates: []update{{data("1024Mi"), wal("1e9")}},
 			want:    update{data("1Gi"), wal("1G")}, stored: "1Gi 1e9", settled: true,
 		},
-		"another order is no wish": {
+		"another order is no pending edit": {
 			updates: []update{{wal("1G"), data("1Gi")}},
 			want:    update{data("1Gi"), wal("1G")}, stored: "1Gi 1G", settled: true,
 		},
@@ -90,19 +90,19 @@ func TestUpdatesInTurn(t *testing.T) {
 			updates: []update{{data("2Gi"), wal("1G")}, {data("2Gi"), wal("1G")}},
 			want:    update{data("2Gi"), wal("1G")}, stored: respelled + " 1G",
 		},
-		"a revert cancels the wish": {
+		"a revert cancels the pending edit": {
 			updates: []update{{data("200Gi"), wal("1G")}, {data("1Gi"), wal("1G")}},
 			want:    update{data("1Gi"), wal("1G")}, stored: "1Gi 1G", edits: []string{"data 200Gi>1Gi"}, settled: true,
 		},
-		"a revert of one template keeps the other's wish": {
+		"a revert of one template keeps the other's pending edit": {
 			updates: []update{{data("2Gi"), wal("2G")}, {data("1Gi"), wal("2G")}},
 			want:    update{data("1Gi"), wal("2G")}, stored: "1Gi 1e9", edits: []string{"data 2Gi>1Gi"},
 		},
-		"a template sent back as it was read keeps its wish": {
+		"a template sent back as it was read keeps its pending edit": {
 			updates: []update{{data("2Gi", class("fast")), wal("1G")}, {data(respelled), wal("2G")}},
 			want:    update{data("2Gi", class("fast")), wal("2G")}, stored: respelled + " 1e9", edits: []string{"wal 1G>2G"},
 		},
-		"a patch of the class keeps the wished size": {
+		"a patch of the class keeps the requested size": {
 			updates: []update{{data("2Gi"), wal("1G")}, {data(respelled, class("fast")), wal("1G")}},
 			want:    update{data("2Gi", class("fast")), wal("1G")}, stored: respelled + " 1G", edits: []string{"data 2Gi>2Gi"},
 		},
@@ -113,11 +113,11 @@ func TestUpdatesInTurn(t *testing.T) {
 			for _, templates := range c.updates {
 				set, edits = apply(t, set, templates...)
 			}
-			expectWished(t, set, !c.settled, c.want...)
+			expectAsked(t, set, !c.settled, c.want...)
 			if got := sizes(set.Spec.VolumeClaimTemplates); got != c.stored {
 				t.Errorf("stored as %s, want %s", got, c.stored)
 			}
-			if _, has := set.Annotations[v1alpha1.WishAnnotation]; has == c.settled {
+			if _, has := set.Annotations[v1alpha1.PendingEditAnnotation]; has == c.settled {
 				t.Errorf("has the annotation: %t, want %t", has, !c.settled)
 			}
 			var got []string
@@ -142,16 +142,16 @@ func TestTheRestOfAnUpdateGoesThrough(t *testing.T) {
 	}
 }
 
-func TestAnEditReplacesAnUnreadableWish(t *testing.T) {
+func TestAnEditReplacesAnUnreadablePendingEdit(t *testing.T) {
 	set, _ := apply(t, annotated(setOf(data("1Gi")), "{"), data("2Gi"))
-	expectWished(t, set, true, data("2Gi"))
+	expectAsked(t, set, true, data("2Gi"))
 }
 
-func TestAWishCancelledBehindTheWebhooksBackStaysCancelled(t *testing.T) {
+func TestAPendingEditCancelledBehindTheWebhooksBackStaysCancelled(t *testing.T) {
 	set, _ := apply(t, setOf(data("1Gi"), volume("wal", "1Gi")), data("200Gi"), volume("wal", "1Gi"))
 	set = withTemplates(set, data("1Gi"), volume("wal", "1Gi"))
 	set, _ = apply(t, set, data("1Gi"), volume("wal", "2Gi"))
-	expectWished(t, set, true, data("1Gi"), volume("wal", "2Gi"))
+	expectAsked(t, set, true, data("1Gi"), volume("wal", "2Gi"))
 }
 
 func TestRefusals(t *testing.T) {
@@ -215,24 +215,24 @@ func TestAnyRunOfEditsCanBeReadBackAndReverted(t *testing.T) {
 		original := data(anySize().Draw(t, "stored"))
 		set := setOf(original)
 		for range rapid.IntRange(1, 4).Draw(t, "edits") {
-			wished := data(anySize().Draw(t, "wished"), class(rapid.SampledFrom([]string{"fast", "slow"}).Draw(t, "class")))
-			if equality.Semantic.DeepEqual(wished.Spec.Resources, original.Spec.Resources) {
-				wished = data("1Ei") // An equal size may be the stored spelling, which stands for the earlier wish.
+			asked := data(anySize().Draw(t, "requested"), class(rapid.SampledFrom([]string{"fast", "slow"}).Draw(t, "class")))
+			if equality.Semantic.DeepEqual(asked.Spec.Resources, original.Spec.Resources) {
+				asked = data("1Ei") // An equal size may be the stored spelling, which stands for the earlier pending edit.
 			}
-			dryRun, _ := apply(t, set, wished)
-			set, _ = apply(t, set, wished)
-			expectWished(t, set, true, wished)
+			dryRun, _ := apply(t, set, asked)
+			set, _ = apply(t, set, asked)
+			expectAsked(t, set, true, asked)
 
-			again, edits := apply(t, set, wished)
+			again, edits := apply(t, set, asked)
 			if !equality.Semantic.DeepEqual(dryRun, set) || !equality.Semantic.DeepEqual(again, set) || len(edits) > 0 {
 				t.Fatalf("one manifest gave several results:\n%v\n%v\n%v", dryRun.Annotations, set.Annotations, again.Annotations)
 			}
 			echoed, _ := apply(t, set, set.Spec.VolumeClaimTemplates...)
-			expectWished(t, echoed, true, wished)
+			expectAsked(t, echoed, true, asked)
 		}
 		reverted, _ := apply(t, set, original)
-		expectWished(t, reverted, false, original)
+		expectAsked(t, reverted, false, original)
 		withWebhookDown := overTheWire(t, withTemplates(set, original))
-		expectWished(t, withWebhookDown, false, original)
+		expectAsked(t, withWebhookDown, false, original)
 	})
 }

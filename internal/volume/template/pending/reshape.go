@@ -12,20 +12,22 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"stowage.dev/stowage/internal/kit/pick"
 )
 
 const maxTemplates = 64
 
-// reshape is the wish for another list of templates.
+// reshape is the part of a pending edit that adds or removes templates.
 type reshape struct {
 	// Author is the writer that asked for it, if that one declares the whole set in each update.
 	Author string `json:"author,omitempty"`
 	// Spellings has the size of every stored template, letter for letter, by name.
 	Spellings map[string]string `json:"spellings"`
-	// Names are those of all the wished templates, in order.
+	// Names are those of all the requested templates, in order.
 	Names []string   `json:"names"`
 	Added []addition `json:"added,omitempty"`
-	// PodPatch is a strategic merge patch from the stored pod template to the wished one.
+	// PodPatch is a strategic merge patch from the stored pod template to the requested one.
 	PodPatch json.RawMessage `json:"podPatch,omitempty"`
 }
 
@@ -35,18 +37,18 @@ type addition struct {
 }
 
 // Reshape returns the claim templates that the set's owner wants added, and the names of those to be removed. Both are
-// empty if there is no such wish, or if it is unreadable.
+// empty if there is no reshape, or if the pending edit is unreadable.
 func Reshape(set *appsv1.StatefulSet) (added []corev1.PersistentVolumeClaim, removed []string) {
-	wished, err := standing(set)
-	if err != nil || wished.reshape == nil {
+	asked, err := standing(set)
+	if err != nil || asked.reshape == nil {
 		return nil, nil
 	}
-	return wished.reshape.added(), wished.reshape.removed()
+	return asked.reshape.added(), asked.reshape.removed()
 }
 
-func newReshape(author string, stored, wished []corev1.PersistentVolumeClaim) *reshape {
-	shape := &reshape{Author: author, Spellings: spellings(stored), Names: names(wished)}
-	for _, template := range wished {
+func newReshape(author string, stored, asked []corev1.PersistentVolumeClaim) *reshape {
+	shape := &reshape{Author: author, Spellings: spellings(stored), Names: pick.Names(asked)}
+	for _, template := range asked {
 		if _, ok := shape.Spellings[template.Name]; !ok {
 			shape.Added = append(shape.Added, addition{Metadata: template.ObjectMeta, Spec: template.Spec})
 		}
@@ -84,7 +86,7 @@ func (r *reshape) touched() sets.Set[string] {
 	return sets.KeySet(r.Spellings).SymmetricDifference(sets.New(r.Names...))
 }
 
-// arrange turns the stored list of templates into the wished one.
+// arrange turns the stored list of templates into the requested one.
 func (r *reshape) arrange(stored []corev1.PersistentVolumeClaim) []corev1.PersistentVolumeClaim {
 	var templates []corev1.PersistentVolumeClaim
 	all := slices.Concat(stored, r.added())
@@ -95,13 +97,13 @@ func (r *reshape) arrange(stored []corev1.PersistentVolumeClaim) []corev1.Persis
 	return templates
 }
 
-// check stands in for the API server, which sees the new templates only in the rehearsal of the recreate.
+// check stands in for the API server, which sees the new templates only in the dry run of the recreate.
 func (r *reshape) check() error {
 	if len(r.Names) > maxTemplates {
 		return fmt.Errorf("it would have %d claim templates. Give it at most %d", len(r.Names), maxTemplates)
 	}
 	unstored := slices.DeleteFunc(slices.Clone(r.Names), sets.KeySet(r.Spellings).Has)
-	if r.touched().Len() == 0 || !slices.Equal(unstored, names(r.added())) {
+	if r.touched().Len() == 0 || !slices.Equal(unstored, pick.Names(r.added())) {
 		return errors.New("the list of wished claim templates does not match those added and removed")
 	}
 	for _, template := range r.added() {

@@ -39,7 +39,7 @@ func TestVersion2IsRead(t *testing.T) {
 	expectFulfilled(t, set, afterVersion2())
 
 	set.Spec.Template = corev1.PodTemplateSpec{} // The cache keeps little of it.
-	expectWished(t, set, true, data("2Gi"), volume("old", "1Gi"))
+	expectAsked(t, set, true, data("2Gi"), volume("old", "1Gi"))
 	added, removed := pending.Reshape(set)
 	if !equality.Semantic.DeepEqual(added, []template{volume("logs", "1Gi")}) || !slices.Equal(removed, []string{"old"}) {
 		t.Errorf("Reshape = %v, %v; want logs, old", added, removed)
@@ -47,7 +47,7 @@ func TestVersion2IsRead(t *testing.T) {
 }
 
 func TestVersion2IsWritten(t *testing.T) {
-	if got := applied("helm", beforeVersion2(), afterVersion2())(t, beforeVersion2()).Annotations[v1alpha1.WishAnnotation]; got != version2 {
+	if got := applied("helm", beforeVersion2(), afterVersion2())(t, beforeVersion2()).Annotations[v1alpha1.PendingEditAnnotation]; got != version2 {
 		t.Errorf("wrote\n%s\nwant\n%s", got, version2)
 	}
 }
@@ -87,7 +87,7 @@ func TestWritesWhileAReshapeIsPending(t *testing.T) {
 	var (
 		none, one, two = manifest(), manifest(has("data")), manifest(has("data"), has("logs"))
 		upgraded       = manifest(has("data"), has("logs"), image("server:2"))
-		dropWish       = func(set *appsv1.StatefulSet) { set.Annotations = nil }
+		dropAnnotation = func(set *appsv1.StatefulSet) { set.Annotations = nil }
 	)
 	for name, c := range map[string]struct {
 		from, to *appsv1.StatefulSet
@@ -119,11 +119,11 @@ func TestWritesWhileAReshapeIsPending(t *testing.T) {
 			one, two, applied("helm", two, manifest(has("data"), sized("data", "2Gi"))), manifest(has("data"), sized("data", "2Gi")),
 		},
 		"a revert while Stowage is down": {one, upgraded, unseen(sized("data", "1Gi")), one},
-		"the annotation is removed":      {one, upgraded, edited("", dropWish), one},
+		"the annotation is removed":      {one, upgraded, edited("", dropAnnotation), one},
 		"a size goes with it": {
-			one, changed(two, sized("data", "9Ti")), edited("", dropWish), manifest(has("data"), sized("data", "1073741824")),
+			one, changed(two, sized("data", "9Ti")), edited("", dropAnnotation), manifest(has("data"), sized("data", "1073741824")),
 		},
-		"it is removed with none stored": {none, one, edited("", dropWish), none},
+		"it is removed with none stored": {none, one, edited("", dropAnnotation), none},
 	} {
 		t.Run(name, func(t *testing.T) {
 			expectFulfilled(t, c.then(t, applied("helm", c.from, c.to)(t, c.from)), c.want)
@@ -131,7 +131,7 @@ func TestWritesWhileAReshapeIsPending(t *testing.T) {
 	}
 }
 
-func TestAReshapeKeepsTheSpellingOfAnEarlierWish(t *testing.T) {
+func TestAReshapeKeepsTheSpellingOfAnEarlierPendingEdit(t *testing.T) {
 	first := manifest(has("data"), sized("data", "1G"))
 	second, third := manifest(has("data"), sized("data", "2G")), manifest(has("data"), sized("data", "2G"), has("logs"))
 	set := applied("helm", second, third)(t, applied("helm", first, second)(t, first))
@@ -194,7 +194,7 @@ func TestAnUnusableReshapeIsNotCarriedOut(t *testing.T) {
 			if added, removed := pending.Reshape(set); (len(added)+len(removed) > 0) != c.readable {
 				t.Errorf("Reshape = %v, %v", added, removed)
 			}
-			if err := pending.Fulfil(set); err == nil || !strings.Contains(err.Error(), c.says) {
+			if err := pending.CarryOut(set); err == nil || !strings.Contains(err.Error(), c.says) {
 				t.Errorf("error = %v, want one that says %q", err, c.says)
 			}
 		})
@@ -206,7 +206,7 @@ func TestAMountOfARemovedTemplateThatSomeoneAddsStopsTheRecreate(t *testing.T) {
 	set = edited("other", func(set *appsv1.StatefulSet) {
 		set.Spec.Template.Spec.InitContainers = []corev1.Container{{Name: "backup", VolumeMounts: []corev1.VolumeMount{{Name: "data", MountPath: "/d"}}}}
 	})(t, set)
-	if err := pending.Fulfil(set); err == nil || !strings.Contains(err.Error(), `"backup" would still mount "data"`) {
+	if err := pending.CarryOut(set); err == nil || !strings.Contains(err.Error(), `"backup" would still mount "data"`) {
 		t.Errorf("error = %v, want one about the mount", err)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/kit/pick"
 )
 
 // update is one write of a set. It may begin a reshape, or repeat, withdraw or pass by the pending one.
@@ -24,11 +25,11 @@ type update struct {
 // reshape returns the reshape that stands after the update, if any, and the pod template to store.
 func (u update) reshape() (*reshape, corev1.PodTemplateSpec, error) {
 	stored, sent := u.stored.Spec.VolumeClaimTemplates, u.sent.Spec.VolumeClaimTemplates
-	sameNames := sets.New(names(stored)...).Equal(sets.New(names(sent)...))
+	sameNames := sets.New(pick.Names(stored)...).Equal(sets.New(pick.Names(sent)...))
 	switch {
-	case !sameNames && u.blind():
+	case !sameNames && u.overlooksReshape():
 		return nil, corev1.PodTemplateSpec{}, fmt.Errorf("an earlier edit that adds or removes claim templates is still pending, "+
-			"and this one does not include it. Wait for that one, or withdraw it by removing the annotation %s", v1alpha1.WishAnnotation)
+			"and this one does not include it. Wait for that one, or withdraw it by removing the annotation %s", v1alpha1.PendingEditAnnotation)
 	case !sameNames:
 		return u.declare(sent)
 	case u.pending == nil, u.withdraws():
@@ -36,20 +37,20 @@ func (u update) reshape() (*reshape, corev1.PodTemplateSpec, error) {
 	case u.byAuthor() && len(u.pending.Names) == 0:
 		return u.declare(nil) // An apply removes the list once, and is silent about it from then on.
 	default:
-		return u.passBy(), u.sent.Spec.Template, nil
+		return u.rebase(), u.sent.Spec.Template, nil
 	}
 }
 
 func (u update) byAuthor() bool { return u.author != "" && u.author == u.pending.Author }
 
-// keepsWish is false for an update that replaces the whole object, and for a user's removal of the annotation.
-func (u update) keepsWish() bool {
-	return u.pending != nil && metav1.HasAnnotation(u.sent.ObjectMeta, v1alpha1.WishAnnotation)
+// keepsAnnotation is false for an update that replaces the whole object, and for a user's removal of the annotation.
+func (u update) keepsAnnotation() bool {
+	return u.pending != nil && metav1.HasAnnotation(u.sent.ObjectMeta, v1alpha1.PendingEditAnnotation)
 }
 
-// blind recognises an edit of the templates as they were read, which do not show the pending reshape.
-func (u update) blind() bool {
-	return u.keepsWish() && !u.byAuthor() && slices.ContainsFunc(u.sent.Spec.VolumeClaimTemplates, func(template corev1.PersistentVolumeClaim) bool {
+// overlooksReshape recognises an edit of the templates as they were read, which do not show the pending reshape.
+func (u update) overlooksReshape() bool {
+	return u.keepsAnnotation() && !u.byAuthor() && slices.ContainsFunc(u.sent.Spec.VolumeClaimTemplates, func(template corev1.PersistentVolumeClaim) bool {
 		return u.pending.Spellings[template.Name] == spelling(template)
 	})
 }
@@ -57,12 +58,12 @@ func (u update) blind() bool {
 // withdraws judges an update that has the stored templates' names. With none stored, no spelling can tell a revert
 // from an unrelated write, and only its author does.
 func (u update) withdraws() bool {
-	return !u.keepsWish() || !u.pending.marks(u.sent.Spec.VolumeClaimTemplates) || (len(u.pending.Spellings) == 0 && u.byAuthor() && !u.notesWish())
+	return !u.keepsAnnotation() || !u.pending.marks(u.sent.Spec.VolumeClaimTemplates) || (len(u.pending.Spellings) == 0 && u.byAuthor() && !u.repeatsInAnnotation())
 }
 
-// notesWish recognises an update that puts a manifest with the wished templates in an annotation. The StarRocks operator
-// follows each patch with one, in which the rest is only what it has read.
-func (u update) notesWish() bool {
+// repeatsInAnnotation recognises an update that puts a manifest with the requested templates in any annotation, and so
+// still asks for them. Some operators, such as StarRocks', follow each patch with one whose rest is only what they have read.
+func (u update) repeatsInAnnotation() bool {
 	for key, text := range u.sent.Annotations {
 		var manifest struct {
 			Spec struct {
@@ -90,20 +91,20 @@ func (u update) declare(templates []corev1.PersistentVolumeClaim) (*reshape, cor
 	if err := shape.check(); err != nil {
 		return nil, held, err
 	}
-	wished := u.wishedPod(shape)
-	err := checkMounts(&wished.Spec, shape.removed())
+	asked := u.askedPod(shape)
+	err := checkMounts(&asked.Spec, shape.removed())
 	if err == nil {
-		shape.PodPatch, err = diffPods(held, wished)
+		shape.PodPatch, err = diffPods(held, asked)
 	}
 	return shape, held, err
 }
 
-// wishedPod repeats what the pending reshape deletes from the pod template. An apply sends each deletion only once,
+// askedPod repeats what the pending reshape deletes from the pod template. An apply sends each deletion only once,
 // and so leaves in place what was put back.
-func (u update) wishedPod(shape *reshape) corev1.PodTemplateSpec {
+func (u update) askedPod(shape *reshape) corev1.PodTemplateSpec {
 	stored, sent := u.stored.Spec.Template, u.sent.Spec.Template
 	// If part of the reshape is undone, a deletion may be that of a mount which is wanted again.
-	if !u.keepsWish() || !shape.touched().IsSuperset(u.pending.touched()) {
+	if !u.keepsAnnotation() || !shape.touched().IsSuperset(u.pending.touched()) {
 		return sent
 	}
 	pruned, err := prunePod(stored, u.pending.PodPatch)
@@ -116,20 +117,20 @@ func (u update) wishedPod(shape *reshape) corev1.PodTemplateSpec {
 	return pruned
 }
 
-// passBy lets someone else's edit of the pod template win over the reshape where both change one field. It never
+// rebase lets someone else's edit of the pod template win over the reshape where both change one field. It never
 // refuses that edit: the recreate reports a patch that no longer applies.
-func (u update) passBy() *reshape {
+func (u update) rebase() *reshape {
 	stored, sent := u.stored.Spec.Template, u.sent.Spec.Template
 	if equality.Semantic.DeepEqual(stored, sent) {
 		return u.pending
 	}
 	rebased := *u.pending
-	wished, err := patchPod(stored, u.pending.PodPatch)
+	asked, err := patchPod(stored, u.pending.PodPatch)
 	if err == nil {
-		wished, err = replay(stored, sent, wished)
+		asked, err = replay(stored, sent, asked)
 	}
 	if err == nil {
-		rebased.PodPatch, err = diffPods(sent, wished)
+		rebased.PodPatch, err = diffPods(sent, asked)
 	}
 	if err != nil {
 		return u.pending

@@ -131,7 +131,7 @@ func admit(t *testing.T, author string, stored, sent *appsv1.StatefulSet) *appsv
 func expectFulfilled(t *testing.T, set, want *appsv1.StatefulSet) {
 	t.Helper()
 	got := set.DeepCopy()
-	if err := pending.Fulfil(got); err != nil {
+	if err := pending.CarryOut(got); err != nil {
 		t.Fatal(err)
 	}
 	if !equality.Semantic.DeepEqual(got, want) {

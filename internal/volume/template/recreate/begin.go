@@ -17,6 +17,7 @@ import (
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template"
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
@@ -25,7 +26,7 @@ const helmRelease = "meta.helm.sh/release-name"
 
 // +kubebuilder:rbac:groups="",resources=services,verbs=get
 
-// Begin journals a recreate if a rehearsal shows that it can be finished. Otherwise it says why not. The set must be
+// Begin journals a recreate if a dry run shows that it can be finished. Otherwise it says why not. The set must be
 // whole, and not the cache's.
 func (js Journals) Begin(ctx context.Context, policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) (*report.Report, error) {
 	if stall, err := js.leftBehind(ctx, policy, set); stall != nil || err != nil {
@@ -52,7 +53,7 @@ func (js Journals) begin(ctx context.Context, policy *v1alpha1.VolumePolicy, jou
 	journal.Version, journal.Step, journal.HadService = formatVersion, stepPreparing, service != nil
 	why, err := js.missingClass(ctx, policy, journal)
 	if why == "" && err == nil {
-		why, err = js.rehearse(ctx, set)
+		why, err = js.dryRun(ctx, set)
 	}
 	if why == "" && err == nil {
 		err = js.createIfDue(ctx, journal)
@@ -70,7 +71,7 @@ func (js Journals) begin(ctx context.Context, policy *v1alpha1.VolumePolicy, jou
 
 // leftBehind repeats the webhook's check, which an edit may have passed under another policy or release.
 func (js Journals) leftBehind(ctx context.Context, policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) (*report.Report, error) {
-	if !reshapes(set) {
+	if !statefulset.Reshaping(set) {
 		return nil, nil
 	}
 	sets, err := observe.WithPods(ctx, js.Cluster.Live, set)
@@ -93,17 +94,12 @@ func (js Journals) createIfDue(ctx context.Context, journal *Journal) error {
 	return js.create(ctx, journal)
 }
 
-func reshapes(set *appsv1.StatefulSet) bool {
-	added, removed := pending.Reshape(set)
-	return len(added)+len(removed) > 0
-}
-
-// reclassed returns the wished templates that name another class than the stored ones.
-func reclassed(set *appsv1.StatefulSet) (found []corev1.PersistentVolumeClaim) {
-	wished, _, _ := pending.Templates(set) // The rehearsal reports an error.
-	for i := range wished {
-		if !ptr.Equal(model.ClassOf(&wished[i]), model.ClassOf(&set.Spec.VolumeClaimTemplates[i])) {
-			found = append(found, wished[i])
+// withNewClass returns the requested templates that name another class than the stored ones.
+func withNewClass(set *appsv1.StatefulSet) (found []corev1.PersistentVolumeClaim) {
+	asked, _, _ := pending.Templates(set) // The dry run reports an error.
+	for i := range asked {
+		if !ptr.Equal(model.ClassOf(&asked[i]), model.ClassOf(&set.Spec.VolumeClaimTemplates[i])) {
+			found = append(found, asked[i])
 		}
 	}
 	return found
@@ -117,7 +113,7 @@ func (js Journals) missingClass(ctx context.Context, policy *v1alpha1.VolumePoli
 	}
 	untried, _ := pending.Reshape(journal.Set)
 	if journal.Final {
-		untried = reclassed(journal.Set) // A policy would have waited until the claims had that class.
+		untried = withNewClass(journal.Set) // A policy would have waited until the claims had that class.
 	}
 	for _, template := range untried {
 		class := ptr.Deref(cmp.Or(model.Override(policy, template.Name).StorageClassName, model.ClassOf(&template)), "")
@@ -128,8 +124,8 @@ func (js Journals) missingClass(ctx context.Context, policy *v1alpha1.VolumePoli
 	return "", nil
 }
 
-// rehearse dry-runs the recreate. It returns a reason if the new set would run other pods than were asked for.
-func (js Journals) rehearse(ctx context.Context, set *appsv1.StatefulSet) (string, error) {
+// dryRun tries the recreate, and stores nothing. It returns a reason if the new set would run other pods than were asked for.
+func (js Journals) dryRun(ctx context.Context, set *appsv1.StatefulSet) (string, error) {
 	dryRun := client.NewDryRunClient(js.Client)
 
 	// Writing back what was read changes nothing, unless the cluster has fields that this release does not know.
@@ -160,7 +156,7 @@ func (js Journals) rehearse(ctx context.Context, set *appsv1.StatefulSet) (strin
 	if err := create(ctx, dryRun, future); err != nil {
 		return "", err
 	}
-	if !reshapes(set) && !equality.Semantic.DeepEqual(future.Spec.Template, set.Spec.Template) {
+	if !statefulset.Reshaping(set) && !equality.Semantic.DeepEqual(future.Spec.Template, set.Spec.Template) {
 		return "admission would change its pod template, which would restart its pods", nil
 	}
 	return "", orphan(ctx, dryRun, set)

@@ -16,8 +16,8 @@ import (
 	"stowage.dev/stowage/test/kube"
 )
 
-// wishingSet has two replicas, deletes its claims with it, and has been edited from 1Gi to 2Gi.
-func wishingSet(t *testing.T) *appsv1.StatefulSet {
+// editedSet has two replicas, deletes its claims with it, and has been edited from 1Gi to 2Gi.
+func editedSet(t *testing.T) *appsv1.StatefulSet {
 	t.Helper()
 	stored := &appsv1.StatefulSet{
 		ObjectMeta: metav1.ObjectMeta{
@@ -47,12 +47,12 @@ func setSize(set *appsv1.StatefulSet, size string) {
 }
 
 // event is something that has happened since the journal was written.
-type event func(*world)
+type event func(*state)
 
-func journalled(t *testing.T, events ...event) world {
+func journalled(t *testing.T, events ...event) state {
 	t.Helper()
-	set := wishingSet(t)
-	w := world{
+	set := editedSet(t)
+	w := state{
 		journal: &Journal{
 			Version: formatVersion, Step: stepPreparing, Set: set, HadService: true,
 			Policy: policyRecord{Name: "db", UID: "policy", Generation: 1},
@@ -80,59 +80,59 @@ func journalled(t *testing.T, events ...event) world {
 	return w
 }
 
-func at(s step) event { return func(w *world) { w.journal.Step = s } }
+func at(s step) event { return func(w *state) { w.journal.Step = s } }
 
-func justMarked(w *world) { mark(w.live, w.journal.Set) }
+func justMarked(w *state) { mark(w.live, w.journal.Set) }
 
-func claimsPinned(w *world) {
+func claimsPinned(w *state) {
 	for _, claim := range w.claims {
 		w.protect(claim, "namespace")
 	}
 }
 
-func tracked(w *world) {
+func tracked(w *state) {
 	for _, claim := range w.claims {
 		claim.Labels = map[string]string{argocd.TrackingLabel: "shop"}
 	}
 }
 
-func retaining(w *world) {
+func retaining(w *state) {
 	w.live.Spec.PersistentVolumeClaimRetentionPolicy, w.journal.Set.Spec.PersistentVolumeClaimRetentionPolicy = nil, nil
 	claimsDisowned(w)
 }
 
-func claimsDisowned(w *world) {
+func claimsDisowned(w *state) {
 	for _, claim := range w.claims {
 		claim.OwnerReferences = nil
 	}
 }
 
 func terminatingWith(finalizer string) event {
-	return func(w *world) {
+	return func(w *state) {
 		w.live.DeletionTimestamp, w.live.Finalizers = new(metav1.Unix(1, 0)), []string{finalizer}
 	}
 }
 
-func setGone(w *world) { w.live = nil }
+func setGone(w *state) { w.live = nil }
 
-func orphaned(w *world) {
+func orphaned(w *state) {
 	setGone(w)
 	for _, pod := range w.pods {
 		pod.OwnerReferences = nil
 	}
 }
 
-func podsTerminating(w *world) {
+func podsTerminating(w *state) {
 	for _, pod := range w.pods {
 		pod.DeletionTimestamp = new(metav1.Unix(1, 0))
 	}
 }
 
-func podsGone(w *world)     { w.pods = nil }
-func podUnready(w *world)   { w.pods[1].Status.Conditions = nil }
-func policyGone(w *world)   { w.policy = nil }
-func serviceGone(w *world)  { w.hasService = false }
-func losesData(w *world)    { w.losesData = true }
-func scaledUp(w *world)     { w.live.Spec.Replicas = new(int32(3)) }
-func madeAgain(w *world)    { w.live.UID = "new" }
-func minutesLater(w *world) { w.now = time.Unix(120, 0) }
+func podsGone(w *state)     { w.pods = nil }
+func podUnready(w *state)   { w.pods[1].Status.Conditions = nil }
+func policyGone(w *state)   { w.policy = nil }
+func serviceGone(w *state)  { w.hasService = false }
+func losesData(w *state)    { w.losesData = true }
+func scaledUp(w *state)     { w.live.Spec.Replicas = new(int32(3)) }
+func madeAgain(w *state)    { w.live.UID = "new" }
+func minutesLater(w *state) { w.now = time.Unix(120, 0) }

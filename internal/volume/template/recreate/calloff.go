@@ -18,7 +18,7 @@ import (
 const callOffMemory = time.Hour
 
 // calledOff says why the next step gives the recreate up, or is empty if it does not.
-func (w world) calledOff(next verb) string {
+func (w state) calledOff(next verb) string {
 	switch {
 	case next != forget && next != unmarkSet:
 		return ""
@@ -32,7 +32,7 @@ func (w world) calledOff(next verb) string {
 }
 
 // objection says why the old set, which still stands, must not be deleted. It is empty if nothing speaks against that.
-func (w world) objection() string {
+func (w state) objection() string {
 	record := w.journal.Policy
 	switch {
 	case w.journal.Final && !w.finalIsDue:

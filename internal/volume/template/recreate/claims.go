@@ -44,23 +44,16 @@ func pinned(claim *corev1.PersistentVolumeClaim) bool {
 	return metav1.HasAnnotation(claim.ObjectMeta, v1alpha1.RecreatingAnnotation)
 }
 
-func fromTemplateOf(set *appsv1.StatefulSet, claim *corev1.PersistentVolumeClaim) bool {
-	stem, _, _ := model.SplitNumber(claim.Name)
-	return slices.ContainsFunc(set.Spec.VolumeClaimTemplates, func(template corev1.PersistentVolumeClaim) bool {
-		return statefulset.ClaimName(template.Name, set.Name) == stem
-	})
-}
-
 // needsPin counts a pod's claim as owned, since the StatefulSet controller may be about to see to that.
-func (w world) needsPin(claim *corev1.PersistentVolumeClaim) bool {
+func (w state) needsPin(claim *corev1.PersistentVolumeClaim) bool {
 	old := w.journal.Set
-	_, ordinal, _ := model.SplitNumber(claim.Name)
-	return fromTemplateOf(old, claim) && (ownedBy(claim, old.UID) || (deletesClaims(old) && w.pods[ordinal] != nil)) &&
+	hasPod := statefulset.Set{Pods: w.pods}.PodOfClaim(claim.Name) != nil
+	return statefulset.MakesClaim(old, claim.Name) && (ownedBy(claim, old.UID) || (deletesClaims(old) && hasPod)) &&
 		!slices.ContainsFunc(claim.OwnerReferences, isNamespace)
 }
 
 // protect edits a claim so that it outlasts the set, and reports whether that is a change.
-func (w world) protect(claim *corev1.PersistentVolumeClaim, namespace types.UID) bool {
+func (w state) protect(claim *corev1.PersistentVolumeClaim, namespace types.UID) bool {
 	pins := w.needsPin(claim)
 	if pins {
 		claim.OwnerReferences = append(claim.OwnerReferences, metav1.OwnerReference{APIVersion: "v1", Kind: "Namespace", Name: claim.Namespace, UID: namespace})
@@ -69,11 +62,11 @@ func (w world) protect(claim *corev1.PersistentVolumeClaim, namespace types.UID)
 	return model.PreventPruning(claim) || pins
 }
 
-func (w world) unprotected() []*corev1.PersistentVolumeClaim {
+func (w state) unprotected() []*corev1.PersistentVolumeClaim {
 	return w.claimsWhere(func(claim *corev1.PersistentVolumeClaim) bool { return w.protect(claim.DeepCopy(), "") })
 }
 
-func (w world) claimsWhere(holds func(*corev1.PersistentVolumeClaim) bool) []*corev1.PersistentVolumeClaim {
+func (w state) claimsWhere(holds func(*corev1.PersistentVolumeClaim) bool) []*corev1.PersistentVolumeClaim {
 	var found []*corev1.PersistentVolumeClaim
 	for _, name := range slices.Sorted(maps.Keys(w.claims)) {
 		if holds(w.claims[name]) {
@@ -85,14 +78,14 @@ func (w world) claimsWhere(holds func(*corev1.PersistentVolumeClaim) bool) []*co
 
 // unpin hands a claim to the set that has the name now, if that wants it. The StatefulSet controller would do so only
 // for a claim that has a pod.
-func (w world) unpin(claim *corev1.PersistentVolumeClaim) {
+func (w state) unpin(claim *corev1.PersistentVolumeClaim) {
 	old, live := w.journal.Set, w.live
 	standing := w.standing()
 	delete(claim.Annotations, v1alpha1.RecreatingAnnotation)
 	claim.OwnerReferences = slices.DeleteFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool {
 		return isNamespace(owner) || (owner.UID == old.UID && (!standing || live.UID != old.UID))
 	})
-	if standing && live.UID != old.UID && deletesClaims(live) && fromTemplateOf(live, claim) && !ownedBy(claim, live.UID) &&
+	if standing && live.UID != old.UID && deletesClaims(live) && statefulset.MakesClaim(live, claim.Name) && !ownedBy(claim, live.UID) &&
 		!slices.ContainsFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool {
 			return owner.Kind == "Pod" || ptr.Deref(owner.Controller, false)
 		}) {
@@ -101,7 +94,7 @@ func (w world) unpin(claim *corev1.PersistentVolumeClaim) {
 	}
 }
 
-func (r *Reconciler) protectClaims(ctx context.Context, seen world) error {
+func (r *Reconciler) protectClaims(ctx context.Context, seen state) error {
 	var namespace corev1.Namespace
 	if err := r.Cluster.Live.Get(ctx, client.ObjectKey{Name: seen.journal.Set.Namespace}, &namespace); err != nil {
 		return err

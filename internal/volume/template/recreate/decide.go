@@ -12,8 +12,8 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 )
 
-// world is all that a recreate's next step depends on.
-type world struct {
+// state is all that a recreate's next step depends on.
+type state struct {
 	now     time.Time
 	journal *Journal
 	// live is the set that has the name now, if one does.
@@ -50,7 +50,7 @@ const (
 	forget        verb = "forget"
 )
 
-func decide(w world) verb {
+func decide(w state) verb {
 	next := w.forSet()
 	unpins := next == forget && len(w.claimsWhere(pinned)) > 0
 	switch {
@@ -65,13 +65,13 @@ func decide(w world) verb {
 	}
 }
 
-func (w world) standing() bool { return w.live != nil && w.live.DeletionTimestamp == nil }
+func (w state) standing() bool { return w.live != nil && w.live.DeletionTimestamp == nil }
 
-func (w world) forSet() verb {
+func (w state) forSet() verb {
 	old := w.journal.Set
 	switch {
 	case w.live == nil:
-		return w.inGap()
+		return w.whileSetIsGone()
 	case w.live.UID == old.UID && w.live.DeletionTimestamp != nil:
 		return w.terminating()
 	case w.live.UID == old.UID && w.objection() == "":
@@ -83,7 +83,7 @@ func (w world) forSet() verb {
 	}
 }
 
-func (w world) prepare() verb {
+func (w state) prepare() verb {
 	switch {
 	case !marked(w.live, w.journal.Set):
 		return markSet
@@ -94,7 +94,7 @@ func (w world) prepare() verb {
 	}
 }
 
-func (w world) terminating() verb {
+func (w state) terminating() verb {
 	// The admission policy cannot see writes to the scale subresource, so the journal follows them.
 	rescaled := ptr.Deref(w.live.Spec.Replicas, 1) != ptr.Deref(w.journal.Set.Spec.Replicas, 1)
 	switch {
@@ -109,7 +109,7 @@ func (w world) terminating() verb {
 	}
 }
 
-func (w world) inGap() verb {
+func (w state) whileSetIsGone() verb {
 	orphans := 0
 	for _, pod := range w.pods {
 		if pod.DeletionTimestamp == nil && metav1.GetControllerOf(pod) == nil {

@@ -22,7 +22,7 @@ import (
 
 // history is one recreate, with Kubernetes played around it. It ends the test at any step that breaks an invariant.
 type history struct {
-	world
+	state
 	t    *rapid.T
 	api  *kube.Memory
 	kube *kube.Cluster
@@ -34,8 +34,8 @@ type history struct {
 	wantsRetain bool
 }
 
-func newHistory(t *rapid.T, start world) *history {
-	h := &history{world: start, t: t}
+func newHistory(t *rapid.T, start state) *history {
+	h := &history{state: start, t: t}
 	now := func() time.Time { return h.now }
 	h.api = kube.NewMemory(now, func(err error) { t.Fatal(err) }, kube.Single(&h.live), kube.ByOrdinal(&h.pods), kube.ByName(&h.claims))
 	h.kube = kube.New(h.api, h.live.Namespace, now)
@@ -59,7 +59,7 @@ func (h *history) pass(writes int) {
 	if h.journal == nil {
 		return
 	}
-	next := decide(h.world)
+	next := decide(h.state)
 	h.t.Logf("At %s it decides to %s, with %d writes left.", h.journal.Step, next, writes)
 	all := h.writesOf(next)
 	for _, write := range all[:min(writes, len(all))] {
@@ -91,7 +91,7 @@ func (h *history) writesOf(next verb) []func() {
 	drop := func() { h.journal = nil }
 	switch next {
 	case markSet:
-		return []func(){func() { justMarked(&h.world) }}
+		return []func(){func() { justMarked(&h.state) }}
 	case protectClaims:
 		return h.eachOf(h.unprotected(), func(claim *corev1.PersistentVolumeClaim) { h.protect(claim, "namespace") })
 	case unpinClaims:
@@ -127,7 +127,7 @@ func (h *history) orphan() {
 func (h *history) create() {
 	h.require(!h.deleted && !h.uninstalled, "a set that a user has removed stays away")
 	set, err := successor(h.journal.Set)
-	h.require(err == nil, "the wish can be fulfilled")
+	h.require(err == nil, "the pending edit can be carried out")
 	set.UID, set.Generation, set.Status = "new", 1, appsv1.StatefulSetStatus{CurrentRevision: "r1", UpdateRevision: "r1"}
 	h.live = set
 }
@@ -181,11 +181,11 @@ func (h *history) disturbances() map[string]func() {
 		},
 		"fail a pod": func() {
 			if h.pods[1] != nil {
-				podUnready(&h.world)
+				podUnready(&h.state)
 			}
 		},
-		"delete the policy":        func() { policyGone(&h.world) },
-		"drain the pods":           func() { podsGone(&h.world) },
+		"delete the policy":        func() { policyGone(&h.state) },
+		"drain the pods":           func() { podsGone(&h.state) },
 		"delete the set":           func() { h.remove(metav1.DeletePropagationBackground) },
 		"delete it, in foreground": func() { h.remove(metav1.DeletePropagationForeground) },
 		"uninstall":                func() { h.uninstalled, h.hasService = true, false; h.remove(metav1.DeletePropagationBackground) },

@@ -20,6 +20,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/observe"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template"
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
@@ -104,7 +105,7 @@ func (j *Journal) Report() *report.Report {
 
 // wayOut says how to do without the recreate.
 func (j *Journal) wayOut() string {
-	if j.Final || reshapes(j.Set) {
+	if j.Final || statefulset.Reshaping(j.Set) {
 		return "revert the edit of its claim templates"
 	}
 	return "set spec.templateSync to Keep"
@@ -112,9 +113,9 @@ func (j *Journal) wayOut() string {
 
 // OutdatedBy reports whether a set of the same name asks for something else in a claim template that both have.
 func (j *Journal) OutdatedBy(set *appsv1.StatefulSet) bool {
-	journalled, _, _ := pending.Templates(j.Set) // An unreadable wish asks for nothing.
-	wished, _, _ := pending.Templates(set)
-	return slices.ContainsFunc(wished, func(now corev1.PersistentVolumeClaim) bool {
+	journalled, _, _ := pending.Templates(j.Set) // An unreadable pending edit asks for nothing.
+	asked, _, _ := pending.Templates(set)
+	return slices.ContainsFunc(asked, func(now corev1.PersistentVolumeClaim) bool {
 		return slices.ContainsFunc(journalled, func(then corev1.PersistentVolumeClaim) bool {
 			return then.Name == now.Name && !equality.Semantic.DeepEqual(then.Spec, now.Spec)
 		})

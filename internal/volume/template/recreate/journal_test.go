@@ -76,9 +76,9 @@ func TestAJournalSurvivesItsSecret(t *testing.T) {
 	if !equality.Semantic.DeepEqual(read, journal) {
 		t.Errorf("the journal differs:\n%s", diff.Diff(journal, read))
 	}
-	// Equal quantities are not enough: the wish counts only under its spelling.
+	// Equal quantities are not enough: the pending edit counts only under its spelling.
 	if !untouched(read.Set, journal.Set) {
-		t.Errorf("the wish is lost from %v", read.Set)
+		t.Errorf("the pending edit is lost from %v", read.Set)
 	}
 }
 
@@ -116,7 +116,7 @@ func TestAJournalsReport(t *testing.T) {
 		"abandoned":             {stepAbandoned, "", v1alpha1.ReasonRecreateFailed, "uninstalled"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got := (&Journal{Step: c.step, Refusal: c.refusal, Set: wishingSet(t)}).Report()
+			got := (&Journal{Step: c.step, Refusal: c.refusal, Set: editedSet(t)}).Report()
 			if got.Reason != c.reason || got.Stalled != (c.reason == v1alpha1.ReasonRecreateFailed) || !strings.Contains(got.Message, c.says) {
 				t.Errorf("got %+v, want %s with %q", got, c.reason, c.says)
 			}

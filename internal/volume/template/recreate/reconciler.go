@@ -18,6 +18,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/observe"
+	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template"
 )
 
@@ -90,9 +91,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	return ctrl.Result{RequeueAfter: nextStep}, nil
 }
 
-func (js Journals) observe(ctx context.Context, journal *Journal) (world, error) {
+func (js Journals) observe(ctx context.Context, journal *Journal) (state, error) {
 	live, old := js.Cluster.Live, journal.Set
-	seen := world{now: time.Now(), journal: journal}
+	seen := state{now: time.Now(), journal: journal}
 	var err error
 	if seen.live, err = observe.Find[appsv1.StatefulSet](ctx, live, old.Namespace, old.Name); err != nil {
 		return seen, err
@@ -120,16 +121,16 @@ func (js Journals) observe(ctx context.Context, journal *Journal) (world, error)
 		}
 	}
 	// Listing the claims would only keep the set away for longer.
-	if next := seen.forSet(); next == noteDeleted || (next == createSet && !reshapes(old)) {
+	if next := seen.forSet(); next == noteDeleted || (next == createSet && !statefulset.Reshaping(old)) {
 		return seen, nil
 	}
 	policy = cmp.Or(seen.policy, &v1alpha1.VolumePolicy{})
 	err = js.Cluster.AddLiveClaims(ctx, &sets[0], template.EditVolumes(policy, old))
-	seen.losesData = reshapes(old) && template.CheckStart(policy, sets[0]) != nil
+	seen.losesData = statefulset.Reshaping(old) && template.CheckStart(policy, sets[0]) != nil
 	return seen, err
 }
 
-func (r *Reconciler) act(ctx context.Context, secret *corev1.Secret, seen world, next verb) error {
+func (r *Reconciler) act(ctx context.Context, secret *corev1.Secret, seen state, next verb) error {
 	journal, old := seen.journal, seen.journal.Set
 	switch next {
 	case markSet:
@@ -159,7 +160,7 @@ func (r *Reconciler) act(ctx context.Context, secret *corev1.Secret, seen world,
 		}
 		return r.createSuccessor(ctx, secret, journal, set, "Replaced, with its pods running, to store the new claim templates.")
 	case restoreSet:
-		return r.createSuccessor(ctx, secret, journal, twin(old), "Made again as it was, since its pods would not find their data on the new claim templates.")
+		return r.createSuccessor(ctx, secret, journal, copyOf(old), "Made again as it was, since its pods would not find their data on the new claim templates.")
 	case unmarkSet:
 		if journal.Version == retainingVersion {
 			if err := r.restoreRetention(ctx, seen.live, old); err != nil {

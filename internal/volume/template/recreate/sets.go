@@ -22,14 +22,14 @@ const FieldManager = "stowage"
 
 // +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=create;patch;delete
 
-// successor is the set to create: the old one, marked, with the wished claim templates and pod template.
+// successor is the set to create: the old one, marked, with the requested claim templates and pod template.
 func successor(old *appsv1.StatefulSet) (*appsv1.StatefulSet, error) {
-	set := twin(old)
-	return set, pending.Fulfil(set)
+	set := copyOf(old)
+	return set, pending.CarryOut(set)
 }
 
-// twin is the old set as it can be created again, marked.
-func twin(old *appsv1.StatefulSet) *appsv1.StatefulSet {
+// copyOf is the old set as it can be created again, marked.
+func copyOf(old *appsv1.StatefulSet) *appsv1.StatefulSet {
 	old = old.DeepCopy()
 	mark(old, old)
 	return &appsv1.StatefulSet{

@@ -12,7 +12,7 @@ import (
 )
 
 func TestSuccessor(t *testing.T) {
-	old := wishingSet(t)
+	old := editedSet(t)
 	old.OwnerReferences = []metav1.OwnerReference{{Kind: "Database", Name: "db", UID: "owner", BlockOwnerDeletion: new(true)}}
 	old.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "helm"}}
 	before := old.DeepCopy()
@@ -39,9 +39,9 @@ func TestSuccessor(t *testing.T) {
 	}
 }
 
-func TestAnUnreadableWishHasNoSuccessor(t *testing.T) {
-	old := wishingSet(t)
-	old.Annotations[v1alpha1.WishAnnotation] = "{"
+func TestAnUnreadablePendingEditHasNoSuccessor(t *testing.T) {
+	old := editedSet(t)
+	old.Annotations[v1alpha1.PendingEditAnnotation] = "{"
 	if set, err := successor(old); err == nil {
 		t.Errorf("got %v and no error", set)
 	}
@@ -92,7 +92,7 @@ func TestRetainIsKeptIfSomeoneMayHaveAskedForIt(t *testing.T) {
 		"an apply shares the field with it": {owners{wrote("helm", "", 10, retention)}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			old, set := wishingSet(t), wishingSet(t)
+			old, set := editedSet(t), editedSet(t)
 			old.ManagedFields, set.ManagedFields = owners{helm}, c.present
 			if got := mayWantRetain(set, old); got != c.want {
 				t.Errorf("got %t, want %t", got, c.want)

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
@@ -17,15 +18,8 @@ type reshape struct{ added, removed []string }
 
 func reshapeOf(set *appsv1.StatefulSet) reshape {
 	added, removed := pending.Reshape(set)
-	shape := reshape{removed: removed}
-	for _, template := range added {
-		shape.added = append(shape.added, template.Name)
-	}
-	slices.Sort(shape.added)
-	return shape
+	return reshape{added: slices.Sorted(slices.Values(pick.Names(added))), removed: removed}
 }
-
-func (r reshape) pending() bool { return len(r.added)+len(r.removed) > 0 }
 
 func (r reshape) equal(other reshape) bool {
 	return slices.Equal(r.added, other.added) && slices.Equal(r.removed, other.removed)

@@ -15,8 +15,8 @@ import (
 // policy cannot, since a Scale shows nothing of its set.
 func (w webhooks) scaleSet(ctx context.Context, request admission.Request) admission.Response {
 	set, err := observe.Find[appsv1.StatefulSet](ctx, w.cluster.Cache, request.Namespace, request.Name)
-	// The cache may have missed the mark, but not the wish, which is a quiet period older.
-	if set != nil && set.Annotations[v1alpha1.WishAnnotation] != "" {
+	// The cache may have missed the mark, but not the pending edit, which is a quiet period older.
+	if set != nil && set.Annotations[v1alpha1.PendingEditAnnotation] != "" {
 		set, err = observe.Find[appsv1.StatefulSet](ctx, w.cluster.Live, request.Namespace, request.Name)
 	}
 	switch {

@@ -65,7 +65,7 @@ func (w webhooks) updateSet(ctx context.Context, request admission.Request) admi
 	if err == nil && asksMore {
 		err = w.checkInstalled(ctx)
 	}
-	if err == nil && after.pending() && !after.equal(before) {
+	if err == nil && template.ReshapesAnew(&stored, recorded) {
 		err = w.permit(ctx, policy, recorded, func(policy *v1alpha1.VolumePolicy, set statefulset.Set) error {
 			return cmp.Or(checkMayReshape(policy, after), template.CheckEdit(policy, set))
 		})
@@ -81,7 +81,7 @@ func (w webhooks) updateSet(ctx context.Context, request admission.Request) admi
 	return patchSet(ctx, updated, *recorded).WithWarnings(announce(effects, policies, pending.ImmutableChanges(&stored, &updated))...)
 }
 
-// checkInstalled refuses a new wish during an uninstall, which may be past its last look for them.
+// checkInstalled refuses a new pending edit during an uninstall, which may be past its last look for them.
 func (w webhooks) checkInstalled(ctx context.Context) error {
 	if left, _ := w.cluster.Drain.Left(ctx, w.cluster.Live); left > 0 {
 		return errors.New("its claim templates cannot change while Stowage is being uninstalled. Install Stowage again, " +

@@ -9,7 +9,7 @@ import (
 	"stowage.dev/stowage/internal/volume/template"
 )
 
-// untargeted keeps a set that has lost its policy editable until its final recreate: its owner may repeat the wish, or
+// untargeted keeps a set that has lost its policy editable until its final recreate: its owner may repeat the pending edit, or
 // revert it. Anything new is left to Kubernetes.
 func untargeted(ctx context.Context, stored, updated, recorded *appsv1.StatefulSet, asksMore bool) admission.Response {
 	if !template.HasStaleTemplates(stored) || asksMore {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
@@ -22,15 +23,12 @@ func announce(effects []string, policies []v1alpha1.VolumePolicy, immutable []st
 		return []string{fmt.Sprintf("Stowage: no claim changes, as Kubernetes refuses this update for its %s; "+
 			"put that back, and the claim templates can still change", strings.Join(immutable, " and "))}
 	}
-	var said, names []string
+	var said []string
 	for _, effect := range effects {
 		said = append(said, "Stowage: if this update is stored, "+effect)
 	}
-	for _, policy := range policies {
-		names = append(names, policy.Name)
-	}
 	if len(policies) > 1 {
-		said = append(said, fmt.Sprintf("Stowage: VolumePolicies %s target this set, so no claim changes until only one does", strings.Join(names, ", ")))
+		said = append(said, fmt.Sprintf("Stowage: VolumePolicies %s target this set, so no claim changes until only one does", strings.Join(pick.Names(policies), ", ")))
 	}
 	return said
 }
@@ -101,7 +99,7 @@ func reshapeWarnings(policy *v1alpha1.VolumePolicy, before, after reshape) []str
 	switch {
 	case after.equal(before):
 		return nil
-	case !after.pending():
+	case after.equal(reshape{}):
 		return []string{fmt.Sprintf("it withdraws the pending edit that %s", before)}
 	}
 	said := []string{fmt.Sprintf("it %s; that and the pod template's change restart the pods %s", after, inBackground(policy))}

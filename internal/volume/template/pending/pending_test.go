@@ -15,7 +15,7 @@ import (
 const version1 = `{"version":1,"templates":[{"spelling":"335544320","metadata":{"name":"data","labels":{"tier":"db"}},` +
 	`"spec":{"accessModes":["ReadWriteOnce"],"resources":{"requests":{"storage":"2Gi"}},"storageClassName":"fast","volumeMode":"Filesystem"}}]}`
 
-func wishedInVersion1() template {
+func askedInVersion1() template {
 	return data("2Gi", class("fast"), func(t *template) {
 		t.Labels, t.Spec.VolumeMode = map[string]string{"tier": "db"}, new(corev1.PersistentVolumeFilesystem)
 	})
@@ -23,28 +23,28 @@ func wishedInVersion1() template {
 
 func TestVersion1IsRead(t *testing.T) {
 	set := annotated(setOf(data("335544320"), volume("wal", "1Gi")), version1)
-	expectWished(t, set, true, wishedInVersion1(), volume("wal", "1Gi"))
+	expectAsked(t, set, true, askedInVersion1(), volume("wal", "1Gi"))
 	if got := sizes(set.Spec.VolumeClaimTemplates); got != "335544320 1Gi" {
 		t.Errorf("reading changed the set's own templates to %s", got)
 	}
 }
 
-// Other text for the same wish would show as drift in GitOps tools after an upgrade.
+// Other text for the same pending edit would show as drift in GitOps tools after an upgrade.
 func TestVersion1IsWritten(t *testing.T) {
-	set, _ := apply(t, setOf(data("320Mi")), wishedInVersion1())
-	if got := set.Annotations[v1alpha1.WishAnnotation]; got != version1 {
+	set, _ := apply(t, setOf(data("320Mi")), askedInVersion1())
+	if got := set.Annotations[v1alpha1.PendingEditAnnotation]; got != version1 {
 		t.Errorf("wrote\n%s\nwant\n%s", got, version1)
 	}
 }
 
-func TestAWishLapses(t *testing.T) {
+func TestAPendingEditLapses(t *testing.T) {
 	for name, stored := range map[string]template{
 		"the original spelling is back": data("320Mi"),
 		"the set was made again":        data("5Gi"),
 		"its template is gone":          volume("wal", "335544320"),
 	} {
 		t.Run(name, func(t *testing.T) {
-			expectWished(t, annotated(setOf(stored), version1), false, stored)
+			expectAsked(t, annotated(setOf(stored), version1), false, stored)
 		})
 	}
 }
@@ -63,16 +63,16 @@ func TestAnUnusableAnnotationIsRefused(t *testing.T) {
 		"too large a size":   {size(`"1e30"`), "from 1Mi to 1Ei"},
 		"other access modes": {edited("ReadWriteOnce", "ReadWriteMany"), "accessModes"},
 		// Parsing or comparing these exactly would not end, so a failure here shows as the test binary's timeout.
-		"a huge exponent":           {size(`"1e999999999"`), "1e999999999"},
-		"a tiny exponent":           {size(`"1e-999999999"`), "1e-999999999"},
-		"a bare number":             {size(`1E-999999999`), "1E-999999999"},
-		"padded with spaces":        {size(`" 1e-999999999 "`), "1e-999999999"},
-		"too exact for an int64":    {size(`"1.0000000000000000001e+999999999"`), "e+999999999"},
-		"hidden by a repeated key":  {size(`"1e-999999999","storage":"2Gi"`), "1e-999999999"},
-		"under another resource":    {size(`"2Gi","cpu":"1e-999999999"`), "1e-999999999"},
-		"as a limit":                {edited(`"requests"`, `"LIMITS":{"storage":"1e-999999999"},"requests"`), "1e-999999999"},
-		"in a wish that has lapsed": {strings.Replace(size(`"1e-999999999"`), "335544320", "1Gi", 1), "1e-999999999"},
-		"a flood of digits":         {size(fmt.Sprintf(`"1%0250000d"`, 0)), "10000"},
+		"a huge exponent":                   {size(`"1e999999999"`), "1e999999999"},
+		"a tiny exponent":                   {size(`"1e-999999999"`), "1e-999999999"},
+		"a bare number":                     {size(`1E-999999999`), "1E-999999999"},
+		"padded with spaces":                {size(`" 1e-999999999 "`), "1e-999999999"},
+		"too exact for an int64":            {size(`"1.0000000000000000001e+999999999"`), "e+999999999"},
+		"hidden by a repeated key":          {size(`"1e-999999999","storage":"2Gi"`), "1e-999999999"},
+		"under another resource":            {size(`"2Gi","cpu":"1e-999999999"`), "1e-999999999"},
+		"as a limit":                        {edited(`"requests"`, `"LIMITS":{"storage":"1e-999999999"},"requests"`), "1e-999999999"},
+		"in a pending edit that has lapsed": {strings.Replace(size(`"1e-999999999"`), "335544320", "1Gi", 1), "1e-999999999"},
+		"a flood of digits":                 {size(fmt.Sprintf(`"1%0250000d"`, 0)), "10000"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, isPending, err := pending.Templates(annotated(setOf(data("335544320")), c.text))

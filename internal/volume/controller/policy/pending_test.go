@@ -30,16 +30,16 @@ func (a *admission) Patch(_ context.Context, object client.Object, patch client.
 	return err
 }
 
-func TestALapsedWishStaysIfItsRemovalWouldChangeTheSpec(t *testing.T) {
+func TestALapsedPendingEditStaysIfItsRemovalWouldChangeTheSpec(t *testing.T) {
 	set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{
-		ResourceVersion: "7", Annotations: map[string]string{v1alpha1.WishAnnotation: "{}"},
+		ResourceVersion: "7", Annotations: map[string]string{v1alpha1.PendingEditAnnotation: "{}"},
 	}}
 	for changesSpec, want := range map[bool][]string{
 		false: {`{"metadata":{"annotations":{"stowage.dev/wish":null},"resourceVersion":"7"}}`},
 		true:  nil,
 	} {
 		server := &admission{changesSpec: changesSpec}
-		if err := (&Reconciler{Client: server}).removeWish(t.Context(), set); err != nil || !slices.Equal(server.patches, want) {
+		if err := (&Reconciler{Client: server}).removePendingEdit(t.Context(), set); err != nil || !slices.Equal(server.patches, want) {
 			t.Errorf("admission changes the spec: %t; patched %v with the error %v, want %v", changesSpec, server.patches, err, want)
 		}
 	}

@@ -1,8 +1,8 @@
-// Package pending owns the record of claim templates that a StatefulSet's owner asked for and Kubernetes would not store.
+// Package pending owns the pending edit: the claim templates that a StatefulSet's owner asked for and Kubernetes would not store.
 //
-// A wished template stays as it is in the StatefulSet, but for its size, which is respelled as an equal quantity
-// (320Mi as 335544320). The wish counts only while that spelling stands. Applying the original manifest brings the
-// original spelling back, which Kubernetes accepts, so a revert cancels the wish even while Stowage is down.
+// An edited template stays as it is in the StatefulSet, but for its size, which is respelled as an equal quantity
+// (320Mi as 335544320). The pending edit counts only while that spelling stands. Applying the original manifest brings the
+// original spelling back, which Kubernetes accepts, so a revert cancels the pending edit even while Stowage is down.
 //
 // A reshape adds or removes templates. It respells every stored one, and holds back the pod template's change too.
 package pending
@@ -48,8 +48,8 @@ func (e entry) template() corev1.PersistentVolumeClaim {
 	return corev1.PersistentVolumeClaim{ObjectMeta: e.Metadata, Spec: e.Spec}
 }
 
-// wishes are the parts of a record that still count.
-type wishes struct {
+// pendingEdit has the parts of a record that still count.
+type pendingEdit struct {
 	edits   map[string]entry // by template name
 	reshape *reshape
 }
@@ -57,14 +57,14 @@ type wishes struct {
 // Templates returns each stored claim template as the set's owner last asked for it, and whether the set has to be
 // recreated to match. One that is to be removed is returned as stored.
 func Templates(set *appsv1.StatefulSet) (templates []corev1.PersistentVolumeClaim, pending bool, err error) {
-	wished, err := standing(set)
+	asked, err := standing(set)
 	if err != nil {
 		return nil, false, err
 	}
-	return wished.over(set.Spec.VolumeClaimTemplates), len(wished.edits) > 0 || wished.reshape != nil, nil
+	return asked.over(set.Spec.VolumeClaimTemplates), len(asked.edits) > 0 || asked.reshape != nil, nil
 }
 
-func (w wishes) over(stored []corev1.PersistentVolumeClaim) []corev1.PersistentVolumeClaim {
+func (w pendingEdit) over(stored []corev1.PersistentVolumeClaim) []corev1.PersistentVolumeClaim {
 	templates := slices.Clone(stored)
 	for i, template := range templates {
 		if edit, ok := w.edits[template.Name]; ok {
@@ -74,15 +74,15 @@ func (w wishes) over(stored []corev1.PersistentVolumeClaim) []corev1.PersistentV
 	return templates
 }
 
-// Fulfil gives a set the claim templates and the pod template that were wished, in place of the wish. The set must be
+// CarryOut gives a set the claim templates and the pod template that were asked for, in place of the pending edit. The set must be
 // whole, and not the cache's.
-func Fulfil(set *appsv1.StatefulSet) error {
-	wished, err := standing(set)
+func CarryOut(set *appsv1.StatefulSet) error {
+	asked, err := standing(set)
 	if err != nil {
 		return err
 	}
-	templates := wished.over(set.Spec.VolumeClaimTemplates)
-	if shape := wished.reshape; shape != nil {
+	templates := asked.over(set.Spec.VolumeClaimTemplates)
+	if shape := asked.reshape; shape != nil {
 		pod, err := patchPod(set.Spec.Template, shape.PodPatch)
 		if err == nil {
 			err = checkMounts(&pod.Spec, shape.removed())
@@ -93,34 +93,34 @@ func Fulfil(set *appsv1.StatefulSet) error {
 		set.Spec.Template, templates = pod, shape.arrange(templates)
 	}
 	set.Spec.VolumeClaimTemplates = templates
-	delete(set.Annotations, v1alpha1.WishAnnotation)
+	delete(set.Annotations, v1alpha1.PendingEditAnnotation)
 	return nil
 }
 
 // standing puts what it returns through the webhook's checks again, as anyone who can edit the set can write it.
-func standing(set *appsv1.StatefulSet) (wishes, error) {
-	text, ok := set.Annotations[v1alpha1.WishAnnotation]
+func standing(set *appsv1.StatefulSet) (pendingEdit, error) {
+	text, ok := set.Annotations[v1alpha1.PendingEditAnnotation]
 	if !ok {
-		return wishes{}, nil
+		return pendingEdit{}, nil
 	}
 	recorded, err := read([]byte(text))
 	if err != nil {
-		return wishes{}, err
+		return pendingEdit{}, err
 	}
-	found := wishes{edits: map[string]entry{}}
-	for _, wished := range recorded.Templates {
-		stored, ok := named(set.Spec.VolumeClaimTemplates, wished.Metadata.Name)
-		if !ok || spelling(stored) != wished.Spelling {
+	found := pendingEdit{edits: map[string]entry{}}
+	for _, asked := range recorded.Templates {
+		stored, ok := named(set.Spec.VolumeClaimTemplates, asked.Metadata.Name)
+		if !ok || spelling(stored) != asked.Spelling {
 			continue
 		}
-		if err := checkEdit(stored, wished.template()); err != nil {
-			return wishes{}, err
+		if err := checkEdit(stored, asked.template()); err != nil {
+			return pendingEdit{}, err
 		}
-		found.edits[stored.Name] = wished
+		found.edits[stored.Name] = asked
 	}
 	if shape := recorded.Reshape; shape != nil && shape.marks(set.Spec.VolumeClaimTemplates) {
 		if err := shape.check(); err != nil {
-			return wishes{}, err
+			return pendingEdit{}, err
 		}
 		found.reshape = shape
 	}
@@ -147,14 +147,14 @@ func versionFor(shape *reshape) int {
 
 func write(set *appsv1.StatefulSet, edits []entry, shape *reshape) error {
 	if len(edits) == 0 && shape == nil {
-		delete(set.Annotations, v1alpha1.WishAnnotation)
+		delete(set.Annotations, v1alpha1.PendingEditAnnotation)
 		return nil
 	}
 	text, err := json.Marshal(record{Version: versionFor(shape), Templates: edits, Reshape: shape})
 	if err != nil {
 		return err
 	}
-	metav1.SetMetaDataAnnotation(&set.ObjectMeta, v1alpha1.WishAnnotation, string(text))
+	metav1.SetMetaDataAnnotation(&set.ObjectMeta, v1alpha1.PendingEditAnnotation, string(text))
 	// The API server would answer with a 422, on which some operators delete the set.
 	if validation.ValidateAnnotationsSize(set.Annotations) != nil {
 		return errors.New("this edit is too large to be recorded in an annotation. Change the claim templates in an update of their own")

@@ -24,16 +24,16 @@ func (r *Reconciler) tidySets(ctx context.Context, next *plan.Plan) {
 		}
 	}
 	for _, set := range next.Lapsed {
-		note(set, r.removeWish(ctx, set))
+		note(set, r.removePendingEdit(ctx, set))
 	}
 	for _, edit := range next.FormerClasses {
 		note(edit.Set, r.annotateSet(ctx, edit.Set, v1alpha1.FormerClassesAnnotation, edit.Former.Annotation()))
 	}
 }
 
-// removeWish takes a lapsed wish off, so that no later spelling can revive it.
-func (r *Reconciler) removeWish(ctx context.Context, cached *appsv1.StatefulSet) error {
-	return r.annotateSet(ctx, cached, v1alpha1.WishAnnotation, nil)
+// removePendingEdit takes a lapsed pending edit off, so that no later spelling can revive it.
+func (r *Reconciler) removePendingEdit(ctx context.Context, cached *appsv1.StatefulSet) error {
+	return r.annotateSet(ctx, cached, v1alpha1.PendingEditAnnotation, nil)
 }
 
 // annotateSet sets or removes an annotation on the very version of a set that was judged. It does not if admission would
