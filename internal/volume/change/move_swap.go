@@ -86,7 +86,7 @@ func (m *moving) swap() Action {
 func (m *moving) swapOne(t transfer) (Action, bool) {
 	switch {
 	case bound(t.claim, t.newVolume):
-		return Action{}, false
+		return m.markRestored(t)
 	case !m.stamped(t.newVolume):
 		return m.swapObstacle("PersistentVolume %q, which was to become claim %s, is gone or belongs to another change.", t.status.NewVolume, t.name), true
 	// The volume is reserved first, so that a claim which anything else makes under this name finds it.
@@ -112,6 +112,20 @@ func (m *moving) swapOne(t transfer) (Action, bool) {
 		return action, true
 	}
 	return m.record(v1alpha1.StepSwapping, m.swapping()), true
+}
+
+// markRestored gives a rollback's annotations to a claim that a new StatefulSet has made ahead of the swap. Without them, the
+// move would be repeated.
+func (m *moving) markRestored(t transfer) (Action, bool) {
+	var successor corev1.PersistentVolumeClaim
+	if t.Restore == nil || t.claim.Annotations[v1alpha1.RestoredAnnotation] == t.Restore.Name || !m.stamped(t.newVolume) ||
+		untrusted.Unmarshal[untrusted.Claim]([]byte(t.status.Successor), &successor) != nil {
+		return Action{}, false
+	}
+	return patch(t.claim, func(claim *corev1.PersistentVolumeClaim) {
+		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, v1alpha1.RestoredAnnotation, t.Restore.Name)
+		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, v1alpha1.RolledBackAnnotation, successor.Annotations[v1alpha1.RolledBackAnnotation])
+	}), true
 }
 
 // swapObstacle keeps a held pod from starting on the wrong volume. With the hold gone, there is nothing left to wait for.

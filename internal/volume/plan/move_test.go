@@ -309,3 +309,12 @@ func TestASetMadeAgainInASwapStallsItAndLosesNothing(t *testing.T) {
 	expectReport(t, report.Of(s.changes[firstMove].Status.Conditions), "SwapFailed", "Delete that claim")
 	s.recover()
 }
+
+func TestARollbackIsNotUndoneIfANewSetMakesItsClaim(t *testing.T) {
+	s := jobs["rollback"](t, 1)
+	s.until(func() bool { return s.claims["data-db-0"].DeletionTimestamp != nil })
+	s.orphanSet()
+	s.applySet()
+	s.settle(s.everyone)
+	expectReport(t, plan.For(s.policyState()).Report, "RolledBack", "data-db-0")
+}

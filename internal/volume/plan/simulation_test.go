@@ -101,7 +101,7 @@ func recoverUnaided(c *cluster) {
 		next := c.then(settled).forPolicy()
 		if remedy := onceMore.FindStringSubmatch(next.Report.Message); remedy != nil {
 			c.then(changeDeleted(remedy[1]))
-		} else if next.Report.Reason == v1alpha1.ReasonSatisfied || next.RecheckAfter == 0 {
+		} else if next.Report.Reason == v1alpha1.ReasonSatisfied || (next.RecheckAfter == 0 && len(next.Create) == 0) { // A retry may have just fallen due.
 			return
 		}
 		c.then(after(next.RecheckAfter))
