@@ -11,6 +11,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/eviction"
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/change"
 	"stowage.dev/stowage/internal/volume/model"
@@ -72,7 +73,7 @@ type claimsByName = map[string]*corev1.PersistentVolumeClaim
 
 // recordsOf returns the claims and the changes of a change's target.
 func (r *rehearsal) recordsOf(change *v1alpha1.VolumeChange) (claimsByName, *[]v1alpha1.VolumeChange) {
-	if change.Spec.SelectedClaim != "" {
+	if r.Policy.Spec.Target.ClaimSelector != nil {
 		return r.selected, &r.Selection.Changes
 	}
 	set := r.set(change.Spec.StatefulSet)
@@ -245,7 +246,8 @@ func sourcesOf(claims claimsByName, spec *v1alpha1.VolumeChangeSpec, fill v1alph
 }
 
 func (r *rehearsal) restore(set *statefulset.Set, claim *corev1.PersistentVolumeClaim, move v1alpha1.ClaimMove) {
-	set.Kept = slices.DeleteFunc(set.Kept, func(kept *corev1.PersistentVolumeClaim) bool { return kept.Name == move.Restore.Name })
+	// Not in place, as the targets of earlier decisions share the slice.
+	set.Kept = pick.Where(set.Kept, func(kept *corev1.PersistentVolumeClaim) bool { return kept.Name != move.Restore.Name })
 	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, v1alpha1.RestoredAnnotation, move.Restore.Name)
 	delete(claim.Annotations, v1alpha1.AutoGrowAnnotation)
 	volumes, _ := statefulset.Declared(r.Policy, set.StatefulSet) // The policy stalls on an error.

@@ -3,7 +3,6 @@ package statefulset
 import (
 	"maps"
 	"reflect"
-	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -21,7 +20,7 @@ import (
 
 // Clone is a copy of the set that a preview may change.
 func (s Set) Clone() Set {
-	s.StatefulSet, s.Kept = s.DeepCopy(), slices.Clone(s.Kept)
+	s.StatefulSet = s.DeepCopy()
 	s.Changes = (&v1alpha1.VolumeChangeList{Items: s.Changes}).DeepCopy().Items
 	s.Pods, s.Claims = deepCopies(s.Pods), deepCopies(s.Claims)
 	return s
