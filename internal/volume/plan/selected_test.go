@@ -74,6 +74,9 @@ func TestSelectedClaims(t *testing.T) {
 			given{selected, autoGrow("2Gi"), grownTo("2Gi", filling), uses(2000), measured(other, 900), planned, planned, changed, driverSaid(other, "no room"), changed},
 			"", "ExpansionFailed", "no room",
 		},
+		"a pod that was replaced proves no filesystem": {
+			given{firstAsked, podRenamed("db-0", "web"), diskGrew(filling), changed}, "data-db-0=2Gi", progressing, "0 of 2",
+		},
 		"an unused one cannot grow": {given{onClass("data", fixed), declared, podGone("db-0"), podGone("db-1")}, "", "ClassNotExpandable", "out of spec.target"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -103,6 +106,19 @@ func changed(c *cluster) {
 		for _, change := range c.db().Changes {
 			c.reconcileChange(change.Name)
 		}
+	}
+}
+
+// podRenamed replaces a pod as a Deployment does.
+func podRenamed(name, next string) edit { return func(c *cluster) { c.pod(name).Name = next } }
+
+func TestPreviewOfASelectedClaimsChangeThatNamesASet(t *testing.T) {
+	c := newCluster(t, selectingClaims(filling), overrideSize("2Gi"), planned)
+	world := c.previewState()
+	spec := &world.Selection.Changes[0].Spec
+	spec.SelectedClaim, spec.StatefulSet, spec.Pod = "", "other", model.ClaimMember(filling)
+	if steps, _ := describePreview(previewed(t, world)); !strings.HasPrefix(steps, "1 InPlace data-db-0") {
+		t.Errorf("The steps are %q.", steps)
 	}
 }
 

@@ -34,7 +34,8 @@ func canariesOf(work *TargetWork) canaries {
 				continue
 			}
 			name := n.Volume.Name
-			if last != nil && last.Status.Step == v1alpha1.StepSucceeded && reaches(last, n) {
+			// A change also ends when its pod goes. The filesystem may then have yet to grow under a pod of another name.
+			if last != nil && last.Status.Step == v1alpha1.StepSucceeded && reaches(last, n) && (last.Spec.Pod == pod.PodName || n.HasDeclared()) {
 				c.proven.Insert(name)
 			}
 			if pod.changes(n) || n.Stage == model.Requested || n.Failure != "" || (n.Stage == model.AwaitingNode && n.Way != "") {
