@@ -209,9 +209,9 @@ func (c Cluster) Changes(ctx context.Context, namespace, set string) ([]v1alpha1
 	return c.changesWith(ctx, namespace, client.MatchingFields{changesByTarget: set})
 }
 
-// ChangesOfSelected returns the changes for the claims that claimSelectors match.
+// ChangesOfSelected returns the changes for the claims that claimSelectors match. They are the cache's own, and must not be changed.
 func (c Cluster) ChangesOfSelected(ctx context.Context, namespace string) ([]v1alpha1.VolumeChange, error) {
-	return c.changesWith(ctx, namespace, client.MatchingFields{changesByTarget: ByClaimSelector})
+	return c.changesWith(ctx, namespace, client.MatchingFields{changesByTarget: ByClaimSelector}, client.UnsafeDisableDeepCopy)
 }
 
 // ChangesOfMember returns the changes for one pod, or one selected claim.
@@ -219,18 +219,16 @@ func (c Cluster) ChangesOfMember(ctx context.Context, namespace, member string) 
 	return c.changesWith(ctx, namespace, client.MatchingFields{changesByMember: member})
 }
 
-func (c Cluster) changesWith(ctx context.Context, namespace string, key client.MatchingFields) ([]v1alpha1.VolumeChange, error) {
+func (c Cluster) changesWith(ctx context.Context, namespace string, options ...client.ListOption) ([]v1alpha1.VolumeChange, error) {
 	var changes v1alpha1.VolumeChangeList
-	err := c.Cache.List(ctx, &changes, client.InNamespace(namespace), key)
+	err := c.Cache.List(ctx, &changes, append(options, client.InNamespace(namespace))...)
 	return changes.Items, err
 }
 
 // BusyChanges returns the changes that have work left, in a namespace or in all. They are the cache's own, and must not
 // be changed.
 func (c Cluster) BusyChanges(ctx context.Context, namespace string) ([]v1alpha1.VolumeChange, error) {
-	var changes v1alpha1.VolumeChangeList
-	err := c.Cache.List(ctx, &changes, client.InNamespace(namespace), client.MatchingFields{changesByBusy: changesByBusy}, client.UnsafeDisableDeepCopy)
-	return changes.Items, err
+	return c.changesWith(ctx, namespace, client.MatchingFields{changesByBusy: changesByBusy}, client.UnsafeDisableDeepCopy)
 }
 
 // Classes returns the cluster's storage classes.

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/volume/target/claims"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
@@ -69,22 +70,17 @@ func Rivals(ctx context.Context, from client.Reader, policy *v1alpha1.VolumePoli
 	if err := from.List(ctx, &sets, client.InNamespace(policy.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
-	byStem := map[string][]string{}
-	for i := range others {
-		for j := range sets.Items {
-			if other, set := &others[i], &sets.Items[j]; statefulset.Targets(other, set) {
-				for _, volume := range statefulset.VolumeNames(other, set) {
-					stem := statefulset.ClaimName(volume, set.Name)
-					byStem[stem] = append(byStem[stem], other.Name)
-				}
-			}
-		}
-	}
+	byName := pick.ByName(sets.Items)
 	return func(claim *corev1.PersistentVolumeClaim) []string {
-		names := slices.Clone(byStem[statefulset.StemOf(claim.Name)])
+		origins := pick.Where(statefulset.Origins(claim.Name), func(origin statefulset.Origin) bool { return byName[origin.StatefulSet] != nil })
+		var names []string
 		for i := range others {
-			if claims.Selects(&others[i], claim) {
-				names = append(names, others[i].Name)
+			other := &others[i]
+			if claims.Selects(other, claim) || slices.ContainsFunc(origins, func(origin statefulset.Origin) bool {
+				set := byName[origin.StatefulSet]
+				return statefulset.Targets(other, set) && slices.Contains(statefulset.VolumeNames(other, set), origin.Volume)
+			}) {
+				names = append(names, other.Name)
 			}
 		}
 		slices.Sort(names)

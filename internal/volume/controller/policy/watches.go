@@ -2,12 +2,14 @@ package policy
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -98,12 +100,19 @@ func (r *Reconciler) ofPod(ctx context.Context, pod client.Object) (policies, er
 	return r.ofSetNamed(ctx, pod.GetNamespace(), statefulset.SetOf(pod.GetName()))
 }
 
-func (r *Reconciler) ofChange(ctx context.Context, change client.Object) (policies, error) {
-	member := model.MemberOfChange(change.GetName())
-	if model.IsClaimMember(member) {
-		return r.withClaimSelector(ctx, change)
+func (r *Reconciler) ofChange(ctx context.Context, object client.Object) (policies, error) {
+	change, member := object.(*v1alpha1.VolumeChange), model.MemberOfChange(object.GetName())
+	if !model.IsClaimMember(member) {
+		return r.ofSetNamed(ctx, change.Namespace, statefulset.SetOf(member))
 	}
-	return r.ofSetNamed(ctx, change.GetNamespace(), statefulset.SetOf(member))
+	all, err := r.withClaimSelector(ctx, change)
+	claim, claimErr := observe.Find[corev1.PersistentVolumeClaim](ctx, r.Cluster.Cache, change.Namespace, change.Spec.SelectedClaim)
+	if claim == nil || model.ClaimMember(claim.Name) != member {
+		return all, errors.Join(err, claimErr)
+	}
+	return slices.DeleteFunc(all, func(policy v1alpha1.VolumePolicy) bool {
+		return !claims.Selects(&policy, claim) && !metav1.IsControlledBy(change, &policy)
+	}), err
 }
 
 func (r *Reconciler) ofClaim(ctx context.Context, claim client.Object) (policies, error) {
