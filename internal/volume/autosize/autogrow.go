@@ -52,7 +52,7 @@ func (r *Sizer) autoGrow(n need.Need, past rollout.History, alone bool) *report.
 	samples := r.current(n.Claim)
 	if samples == nil {
 		// The verdict stands while the operator or the pod restarts.
-		if atLimit && r.lastRow(n.Claim.Name).Reason == v1alpha1.ReasonLimitReached {
+		if atLimit && r.lastRows[n.Claim.Name].Reason == v1alpha1.ReasonLimitReached {
 			return r.limitReached(n)
 		}
 		return nil
@@ -152,7 +152,7 @@ func (r *Sizer) limitReached(n need.Need) *report.Report {
 	said := report.Stall(v1alpha1.ReasonLimitReached,
 		"Claim %s is filling up, and has reached its limit of %s. Raise autoGrow.limit for volume %s, or free some space.",
 		n.Claim.Name, &n.Volume.AutoGrow.Limit, n.Volume.Name)
-	if r.lastRow(n.Claim.Name).Reason != said.Reason {
+	if r.lastRows[n.Claim.Name].Reason != said.Reason {
 		r.growths.Warnings = append(r.growths.Warnings, Warning{Claim: n.Claim, Report: *said})
 	}
 	return r.holdBack(n, said)
@@ -161,7 +161,7 @@ func (r *Sizer) limitReached(n need.Need) *report.Report {
 // holdBack notes for its row that a claim which has its size needs more.
 func (r *Sizer) holdBack(n need.Need, report *report.Report) *report.Report {
 	if n.HasDeclared() && (report.Stalled || !n.Stalled()) {
-		r.wanting[n.Claim.Name] = report
+		r.heldBack[n.Claim.Name] = report
 	}
 	return report
 }

@@ -15,7 +15,7 @@ import (
 
 // This file finds out, while a claim still has room, that autoGrow could not give it more.
 
-// checkAutoGrow keeps the first stall in the plan, or else the first wait.
+// checkAutoGrow keeps the first stall in Growths.AutoGrow, or else the first wait.
 func (r *Sizer) checkAutoGrow(pod *rollout.MemberWork, n need.Need, gap string) {
 	if !n.Watched() || (r.growths.AutoGrow != nil && r.growths.AutoGrow.Stalled) {
 		return

@@ -14,10 +14,9 @@ import (
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/need"
-	"stowage.dev/stowage/internal/volume/rollout"
 )
 
-// This file is about a pod that crashes on its full disk: how that disk is measured, and how the pod gets to start again.
+// This file measures the disk of a pod that crashes on it.
 
 const (
 	// UsageContainerLifetime is long, because an ephemeral container stays in its pod's spec once it has ended.
@@ -109,11 +108,4 @@ func (r *Sizer) measuredSince(needs []need.Need, since time.Time) bool {
 		samples := r.Usage[n.Claim.Name].Samples
 		return len(samples) == 0 || samples[len(samples)-1].Time.Before(since)
 	})
-}
-
-// endBackOff replaces a pod that has been given room, and whose kubelet would not try it again for minutes.
-func (r *Sizer) endBackOff(pod *rollout.MemberWork) {
-	if pod.Change == nil && pod.BacksOff(r.Now) {
-		r.Replace(pod)
-	}
 }

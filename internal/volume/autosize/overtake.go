@@ -14,8 +14,8 @@ import (
 
 // This file lets a claim that is filling up grow ahead of whatever else it, or its pod, is waiting for.
 
-// hasTheWay reports whether a pod's change is about to give a claim its room, or must not be disturbed.
-func (r *Sizer) hasTheWay(pod *rollout.MemberWork, n need.Need) bool {
+// leftToChange reports whether a pod's change is about to give a claim its room, or must not be disturbed.
+func (r *Sizer) leftToChange(pod *rollout.MemberWork, n need.Need) bool {
 	change := pod.Change
 	if change == nil || change.Status.Step == v1alpha1.StepResuming {
 		return false
@@ -35,25 +35,21 @@ func (r *Sizer) hasTheWay(pod *rollout.MemberWork, n need.Need) bool {
 	})
 }
 
-// overtake asks a claim for its target with no VolumeChange, as a pod has only one at a time. It never lowers a request.
-func (r *Sizer) overtake(n need.Need) {
-	g := n.TowardsTarget(nil)
-	if r.mayOvertake(n) && g.Stage == model.Unasked && g.Failure == "" && n.Claim.Spec.Resources.Requests.Storage().Cmp(g.Size) < 0 {
-		r.growths.Request = append(r.growths.Request, model.SizeRequest{Claim: n.Claim, Size: g.Size})
+// overtake asks a claim for its target, and nudges its pod, with no VolumeChange, as a pod has only one at a time. It never lowers a request.
+func (r *Sizer) overtake(n need.Need, pod *corev1.Pod) {
+	if n.Growth = n.TowardsTarget(pod); n.Stage == model.Grown || !n.Watched() || !need.ExpandsOnline(r.Classes, n) {
+		return
 	}
-}
-
-func (r *Sizer) nudgeOvertaker(n need.Need, pod *corev1.Pod) {
-	if n.Growth = n.TowardsTarget(pod); r.mayOvertake(n) && n.Stage == model.AwaitingNode && model.OnNode(pod) {
+	switch {
+	case slices.ContainsFunc(r.growths.Retarget, func(retarget Retarget) bool { return retarget.Claim == n.Claim }):
+		// The next decision sees its new target.
+	case n.Stage == model.Unasked && n.Failure == "" && n.Claim.Spec.Resources.Requests.Storage().Cmp(n.Size) < 0:
+		r.growths.Request = append(r.growths.Request, model.SizeRequest{Claim: n.Claim, Size: n.Size})
+	case n.Stage == model.AwaitingNode && model.OnNode(pod):
 		if token, due := need.NudgeToken(pod, []need.Need{n}); due {
 			r.growths.Nudge = append(r.growths.Nudge, PodNudge{Pod: pod, Token: token})
 		}
 	}
-}
-
-func (r *Sizer) mayOvertake(n need.Need) bool {
-	retargeted := slices.ContainsFunc(r.growths.Retarget, func(retarget Retarget) bool { return retarget.Claim == n.Claim })
-	return n.Watched() && !retargeted && need.ExpandsOnline(r.Classes, n)
 }
 
 // needsOwnRestart reports whether a claim grows by a restart, and the one that its pod is due has stalled for a cause

@@ -15,11 +15,9 @@ import (
 // materialShare of a filesystem has to change before its use is written to the status again.
 const materialShare = 0.01
 
-func (r *Sizer) lastRow(claim string) v1alpha1.ClaimStatus { return r.lastRows[claim] }
-
 // Row adds to a claim's row its use, and notes a gap in its statistics and what keeps it from growing by itself.
 func (r *Sizer) Row(pod *rollout.MemberWork, n need.Need, row v1alpha1.ClaimStatus) v1alpha1.ClaimStatus {
-	switch said := r.wanting[row.Name]; {
+	switch said := r.heldBack[row.Name]; {
 	case said == nil:
 	case said.Stalled:
 		row.State, row.Reason = v1alpha1.ClaimStalled, said.Reason
@@ -37,7 +35,7 @@ func (r *Sizer) Row(pod *rollout.MemberWork, n need.Need, row v1alpha1.ClaimStat
 }
 
 func (r *Sizer) usage(n need.Need, row v1alpha1.ClaimStatus) *v1alpha1.Usage {
-	shown := carriedOver(r.lastRow(row.Name), row)
+	shown := carriedOver(r.lastRows[row.Name], row)
 	samples := r.current(n.Claim)
 	if samples == nil {
 		if shown != nil {
@@ -92,5 +90,5 @@ func sameForecast(shown, forecast *metav1.Time, from time.Time) bool {
 
 // GrowsByItself reports whether a claim has what is declared, and only autoGrow wants more for it.
 func (r *Sizer) GrowsByItself(row v1alpha1.ClaimStatus) bool {
-	return r.wanting[row.Name] != nil || (row.Target != nil && row.Capacity != nil && row.Capacity.Cmp(row.Declared) >= 0)
+	return r.heldBack[row.Name] != nil || (row.Target != nil && row.Capacity != nil && row.Capacity.Cmp(row.Declared) >= 0)
 }

@@ -47,9 +47,9 @@ type Sizer struct {
 	Usage   map[string]Readings
 	bounds  Bounds
 	growths *Growths
-	// lastRows are those of the stored status, and wanting says why a claim that is filling up is not growing yet. Both are by claim.
+	// lastRows are those of the stored status, and heldBack says why a claim that is filling up is not growing yet. Both are by claim.
 	lastRows map[string]v1alpha1.ClaimStatus
-	wanting  map[string]*report.Report
+	heldBack map[string]*report.Report
 	// promised is the bytes of quota that this decision's growths count on.
 	promised map[quotaItem]int64
 }
@@ -58,7 +58,7 @@ type Sizer struct {
 func New(started *rollout.Rollout, usage map[string]Readings, bounds Bounds, growths *Growths) *Sizer {
 	r := &Sizer{
 		Rollout: started, Usage: usage, bounds: bounds, growths: growths,
-		lastRows: map[string]v1alpha1.ClaimStatus{}, wanting: map[string]*report.Report{}, promised: map[quotaItem]int64{},
+		lastRows: map[string]v1alpha1.ClaimStatus{}, heldBack: map[string]*report.Report{}, promised: map[quotaItem]int64{},
 	}
 	for _, row := range r.Policy.Status.Claims {
 		r.lastRows[row.Name] = row
@@ -83,15 +83,15 @@ func (r *Sizer) Grow(work *rollout.TargetWork) {
 			continue
 		}
 		for _, n := range pod.Needs {
-			if !r.hasTheWay(pod, n) {
+			if !r.leftToChange(pod, n) {
 				await(r.autoGrow(n, pod.History, r.needsOwnRestart(pod, n)))
-				r.overtake(n)
-				r.nudgeOvertaker(n, pod.Pod)
+				r.overtake(n, pod.Pod)
 			}
 		}
 		await(r.measureCrashed(pod.Pod, pod.Needs))
-		if work.IsFree() {
-			r.endBackOff(pod)
+		// Its kubelet would not try it again for minutes, though it has been given room.
+		if work.IsFree() && pod.Change == nil && pod.BacksOff(r.Now) {
+			r.Replace(pod)
 		}
 	}
 }

@@ -123,14 +123,14 @@ func (r *Sizer) gap(n need.Need, pod *corev1.Pod) string {
 // inheritedGap is the stored one, as a restart of the operator ends no gap. That is not about a pod which has just started.
 func (r *Sizer) inheritedGap(n need.Need, pod *corev1.Pod) string {
 	justStarted := !runningSince(pod).IsZero() && !r.longRunning(pod)
-	if message, was := LastGap(r.Policy.Status); was && r.lastRow(n.Claim.Name).Usage == nil && !justStarted {
+	if message, was := LastGap(r.Policy.Status); was && r.lastRows[n.Claim.Name].Usage == nil && !justStarted {
 		return message
 	}
 	return ""
 }
 
 func (r *Sizer) neverMeasured(n need.Need) bool {
-	return len(r.Usage[n.Claim.Name].Samples) == 0 && r.lastRow(n.Claim.Name).Usage == nil
+	return len(r.Usage[n.Claim.Name].Samples) == 0 && r.lastRows[n.Claim.Name].Usage == nil
 }
 
 func (r *Sizer) longRunning(pod *corev1.Pod) bool {

@@ -59,8 +59,7 @@ func Young(pod *corev1.Pod, now time.Time) bool {
 
 // Starting reports whether stopping the pod would cut short a start that may yet succeed.
 func Starting(pod *corev1.Pod, now time.Time) bool {
-	runs := slices.ContainsFunc(ContainerStatuses(pod), func(c corev1.ContainerStatus) bool { return c.State.Running != nil })
-	return runs && !IsReady(pod) && Young(pod, now)
+	return slices.ContainsFunc(ContainerStatuses(pod), IsRunning) && !IsReady(pod) && Young(pod, now)
 }
 
 func ContainerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
@@ -77,11 +76,7 @@ func VolumeOf(pod *corev1.Pod, claim string) string {
 	return ""
 }
 
-func UsesClaim(pod *corev1.Pod, claim string) bool {
-	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-		return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim
-	})
-}
+func UsesClaim(pod *corev1.Pod, claim string) bool { return VolumeOf(pod, claim) != "" }
 
 func MountedBy(claim string, pod *corev1.Pod) bool {
 	return OnNode(pod) && slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {

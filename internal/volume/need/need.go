@@ -23,23 +23,24 @@ import (
 type Need struct {
 	model.Growth
 	Claim *corev1.PersistentVolumeClaim
-	// Volume has this claim's own size, which autoGrow may have raised above declared.
+	// Volume has this claim's own size, which autoGrow may have raised above Declared.
 	Volume   model.Volume
 	Declared resource.Quantity
 	// Idle means that no pod is meant to mount the claim.
 	Idle bool
 
-	// Way is how a change can grow the claim. If it is empty, then report says why none can, or the claim is satisfied.
+	// Way is how a change can grow the claim. If it is empty, then Report says why none can, or the claim is satisfied.
 	Way    v1alpha1.Expansion
 	Report *report.Report
 	// Fallback means that a restart is to get around an error, and is not the usual way for the class.
 	Fallback bool
-	// Move is set if the claim needs another volume. Its way is then Offline.
+	// Move is set if the claim needs another volume. Its Way is then Offline.
 	Move *v1alpha1.ClaimMove
-	// Modify means that the claim has to be asked for its attributes class, and modifying that it has been.
+	// Modify means that the claim has to be asked for its attributes class, and Modifying that it has been.
 	Modify, Modifying bool
 }
 
+// of takes a claim's own size to be declared, if no other is.
 func of(claim *corev1.PersistentVolumeClaim, volume model.Volume, pod *corev1.Pod) Need {
 	if volume.Size.IsZero() {
 		volume.Size = model.PresentSize(claim)
@@ -50,11 +51,6 @@ func of(claim *corev1.PersistentVolumeClaim, volume model.Volume, pod *corev1.Po
 	declared := volume.Size
 	volume.Size = volume.SizeFor(claim)
 	return Need{Growth: model.GrowthOf(claim, volume.Size, pod), Claim: claim, Volume: volume, Declared: declared}
-}
-
-// automatic reports whether the claim has what is declared, and not yet what autoGrow has chosen.
-func (n Need) automatic() bool {
-	return n.Stage != model.Grown && n.HasDeclared()
 }
 
 func (n Need) Satisfied() bool { return n.Way == "" && n.Report == nil }
@@ -83,7 +79,7 @@ func Assess(policy *v1alpha1.VolumePolicy, classes model.Classes, member *target
 		}
 		n := of(claim, volume, member.Pod)
 		n.Idle = !member.Wanted || !slices.Contains(member.Mounted, volume.Name)
-		if n.Report = cmp.Or(member.Obstacle, a.unfit(n, member.Pod)); n.Report == nil {
+		if n.Report = cmp.Or(member.Obstacle, a.unfit(n)); n.Report == nil {
 			a.choose(&n)
 		}
 		a.Needs = append(a.Needs, n)
@@ -94,8 +90,8 @@ func Assess(policy *v1alpha1.VolumePolicy, classes model.Classes, member *target
 }
 
 // unfit says why a claim's size is not the matter yet.
-func (a *Assessment) unfit(n Need, pod *corev1.Pod) *report.Report {
-	switch {
+func (a *Assessment) unfit(n Need) *report.Report {
+	switch pod := a.Pod; {
 	case n.Claim.DeletionTimestamp != nil && !n.Idle && model.OnNode(pod) && model.UsesClaim(pod, n.Claim.Name) && model.Begun(pod):
 		return eviction.ClaimDeleted(pod, n.Claim)
 	case n.Claim.DeletionTimestamp != nil:
@@ -129,8 +125,7 @@ func (a *Assessment) choose(n *Need) {
 }
 
 func (a *Assessment) chooseWay(n *Need) {
-	pod := a.Pod
-	switch {
+	switch pod := a.Pod; {
 	case !a.Wanted && pod != nil:
 		n.Report = report.Progressing("Waiting for pod %s to go.", pod.Name)
 	case n.Stage == model.AwaitingNode && (n.Idle || !model.OnNode(pod)):
@@ -148,16 +143,10 @@ func (n Need) impossible() *report.Report {
 	remedy := "The driver calls the request impossible. Declare a size that it can give, above the claim's capacity."
 	if n.Stage != model.Requested {
 		remedy = "The node calls the request impossible. Repair the filesystem or the node's driver: `kubectl describe pvc " + n.Claim.Name + "` has its errors."
-	} else if n.automatic() {
+	} else if n.HasDeclared() {
 		remedy = "The driver calls the request impossible. Set autoGrow.limit to a size that it can give."
 	}
 	return model.ExpansionFailed(n.Claim.Name, n.Growth, remedy)
-}
-
-func (n Need) classGone(class string) *report.Report {
-	return report.Stall(v1alpha1.ReasonClassNotFound,
-		"Claim %s cannot grow to %s, because its StorageClass %s is gone. Create the class again, with allowVolumeExpansion: true.",
-		n.Claim.Name, &n.Size, class)
 }
 
 func (a *Assessment) chooseByClass(n *Need) {
@@ -169,7 +158,9 @@ func (a *Assessment) chooseByClass(n *Need) {
 			"Claim %s has no StorageClass, so Kubernetes cannot grow it to %s. %s, or declare its present size again.",
 			n.Claim.Name, &n.Size, Sentence(a.Remedy(v1alpha1.AllowMove, n.Volume.Name)))
 	case class == nil:
-		n.Report = n.classGone(name)
+		n.Report = report.Stall(v1alpha1.ReasonClassNotFound,
+			"Claim %s cannot grow to %s, because its StorageClass %s is gone. Create the class again, with allowVolumeExpansion: true.",
+			n.Claim.Name, &n.Size, name)
 	case n.Stage == model.Unasked && !ptr.Deref(class.AllowVolumeExpansion, false):
 		n.Report = report.Stall(v1alpha1.ReasonClassNotExpandable,
 			"Claim %s cannot grow to %s, because StorageClass %s does not allow expansion. "+

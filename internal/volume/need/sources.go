@@ -12,10 +12,10 @@ import (
 )
 
 // AbsentSources lists the sources of a volume that no pod has a claim for.
-func AbsentSources(volume v1alpha1.Volume, fleet []*target.Target) []string {
+func AbsentSources(volume v1alpha1.Volume, targets []*target.Target) []string {
 	var absent []string
 	for _, source := range volume.From {
-		if !slices.ContainsFunc(fleet, func(t *target.Target) bool {
+		if !slices.ContainsFunc(targets, func(t *target.Target) bool {
 			return slices.ContainsFunc(t.Members, func(m *target.Member) bool { return m.Claim(source.Volume) != nil })
 		}) {
 			absent = append(absent, source.Volume)
@@ -25,8 +25,8 @@ func AbsentSources(volume v1alpha1.Volume, fleet []*target.Target) []string {
 }
 
 // Mistyped reports whether a volume has a from, and no target has a template or a claim of any source.
-func Mistyped(volume v1alpha1.Volume, fleet []*target.Target) bool {
-	return len(volume.From) > 0 && len(AbsentSources(volume, fleet)) == len(volume.From) && !slices.ContainsFunc(fleet, func(t *target.Target) bool {
+func Mistyped(volume v1alpha1.Volume, targets []*target.Target) bool {
+	return len(volume.From) > 0 && len(AbsentSources(volume, targets)) == len(volume.From) && !slices.ContainsFunc(targets, func(t *target.Target) bool {
 		return slices.ContainsFunc(volume.From, func(source v1alpha1.Source) bool { return t.Has(source.Volume) })
 	})
 }

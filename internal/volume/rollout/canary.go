@@ -15,18 +15,14 @@ import (
 type canaries struct {
 	// proven have a claim that grew online to the declared size.
 	proven sets.Set[string]
-	// flying have a claim that is trying.
-	flying sets.Set[string]
+	// trying have a claim that is on its way.
+	trying sets.Set[string]
 	// unfinished have a claim in use that is not yet satisfied.
 	unfinished sets.Set[string]
 }
 
-func newCanaries() canaries {
-	return canaries{proven: sets.New[string](), flying: sets.New[string](), unfinished: sets.New[string]()}
-}
-
 func canariesOf(work *TargetWork) canaries {
-	c := newCanaries()
+	c := canaries{proven: sets.New[string](), trying: sets.New[string](), unfinished: sets.New[string]()}
 	for _, pod := range work.Pods {
 		last := pod.History.Outcome(v1alpha1.ExpansionOnline)
 		for _, n := range pod.Needs {
@@ -39,7 +35,7 @@ func canariesOf(work *TargetWork) canaries {
 				c.proven.Insert(name)
 			}
 			if pod.changes(n) || n.Stage == model.Requested || n.Failure != "" || (n.Stage == model.AwaitingNode && n.Way != "") {
-				c.flying.Insert(name)
+				c.trying.Insert(name)
 			}
 			if n.Way != "" || (!n.Satisfied() && !work.IdleCounts) {
 				c.unfinished.Insert(name)
@@ -67,9 +63,9 @@ func (c canaries) admit(n need.Need) bool {
 		return !c.unfinished.Has(name)
 	case c.proven.Has(name):
 		return true
-	case c.flying.Has(name):
+	case c.trying.Has(name):
 		return false
 	}
-	c.flying.Insert(name)
+	c.trying.Insert(name)
 	return true
 }

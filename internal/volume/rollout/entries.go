@@ -20,31 +20,31 @@ type entryFault struct {
 	stray bool
 }
 
-// entries are a policy's spec.volumes, checked against its sets.
+// entries are a policy's spec.volumes, checked against its targets.
 type entries struct {
 	policy *v1alpha1.VolumePolicy
-	// templates are those that some set has, or is about to get.
+	// templates are those that some target has, or is about to get.
 	templates map[string]bool
 	faults    []entryFault
 }
 
-func (w Input) checkEntries() entries {
-	e := entries{policy: w.Policy, templates: map[string]bool{}}
-	for _, t := range w.Targets {
+func (in Input) checkEntries() entries {
+	e := entries{policy: in.Policy, templates: map[string]bool{}}
+	for _, t := range in.Targets {
 		for _, template := range slices.Concat(t.Templates, t.Added) {
 			e.templates[template.Name] = true
 		}
 	}
-	for _, volume := range w.Policy.Spec.Volumes {
-		fault := entryFault{entry: volume, report: invalidFill(volume, w.Targets, e.templates)}
+	for _, volume := range in.Policy.Spec.Volumes {
+		fault := entryFault{entry: volume, report: invalidFill(volume, in.Targets, e.templates)}
 		gone := !e.templates[volume.Name] && len(volume.From) == 0
 		switch class := volume.StorageClassName; {
 		case fault.report != nil:
-		case gone && slices.ContainsFunc(w.Policy.Spec.Volumes, func(heir v1alpha1.Volume) bool { return model.HasSource(heir, volume.Name) }):
+		case gone && slices.ContainsFunc(in.Policy.Spec.Volumes, func(heir v1alpha1.Volume) bool { return model.HasSource(heir, volume.Name) }):
 			// A rename or a merge has left the entry behind.
 		case gone && len(volume.MayStart) == 0:
 			fault.report, fault.stray = e.unknown(volume), true
-		case class != nil && !w.Classes.Has(*class):
+		case class != nil && !in.Classes.Has(*class):
 			fault.report = report.Stall(v1alpha1.ReasonClassNotFound,
 				"Volume %s names StorageClass %s, which does not exist. Create the class, or correct spec.volumes.", volume.Name, *class)
 		}

@@ -15,7 +15,7 @@ import (
 	"stowage.dev/stowage/internal/volume/target"
 )
 
-func invalidFill(volume v1alpha1.Volume, fleet []*target.Target, templates map[string]bool) *report.Report {
+func invalidFill(volume v1alpha1.Volume, targets []*target.Target, templates map[string]bool) *report.Report {
 	for i, source := range volume.From {
 		if source.Volume == volume.Name {
 			return report.Stall(v1alpha1.ReasonInvalidSpec, "Volume %s is to be filled from itself. Correct its from in spec.volumes.", volume.Name)
@@ -28,9 +28,9 @@ func invalidFill(volume v1alpha1.Volume, fleet []*target.Target, templates map[s
 		}
 	}
 	// Once every pod has the volume, its sources are the user's to delete.
-	startsEmpty := need.Mistyped(volume, fleet) && !slices.Contains(volume.MayStart, v1alpha1.VolumeEmpty) &&
-		slices.ContainsFunc(fleet, func(t *target.Target) bool { return need.Gains(t, volume.Name) })
-	if startsEmpty || (len(volume.From) > 0 && !templates[volume.Name] && len(need.AbsentSources(volume, fleet)) == len(volume.From)) {
+	startsEmpty := need.Mistyped(volume, targets) && !slices.Contains(volume.MayStart, v1alpha1.VolumeEmpty) &&
+		slices.ContainsFunc(targets, func(t *target.Target) bool { return need.Gains(t, volume.Name) })
+	if startsEmpty || (len(volume.From) > 0 && !templates[volume.Name] && len(need.AbsentSources(volume, targets)) == len(volume.From)) {
 		return report.Stall(v1alpha1.ReasonUnknownVolume,
 			"Volume %s is to be filled from others, but no targeted StatefulSet has a claim of any of them. Correct its from in spec.volumes.", volume.Name)
 	}

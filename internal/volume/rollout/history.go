@@ -8,15 +8,15 @@ import (
 	"stowage.dev/stowage/internal/volume/model"
 )
 
-// History is a pod's changes, oldest first. They are named <pod>-<n>, so that a stale cache cannot make two at once:
+// History is a member's changes, oldest first. They are named <member>-<n>, so that a stale cache cannot make two at once:
 // the second would take a name that exists.
 type History []*v1alpha1.VolumeChange
 
-func (h History) nextName(pod string) string {
+func (h History) nextName(member string) string {
 	if len(h) == 0 {
-		return model.Numbered(pod, 1)
+		return model.Numbered(member, 1)
 	}
-	return model.Numbered(pod, model.Sequence(h[len(h)-1])+1)
+	return model.Numbered(member, model.Sequence(h[len(h)-1])+1)
 }
 
 func (h History) active() *v1alpha1.VolumeChange { return pick.First(h, model.Busy) }

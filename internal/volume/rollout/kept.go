@@ -12,7 +12,7 @@ import (
 	"stowage.dev/stowage/internal/volume/need"
 )
 
-// keep lists a set's replaced volumes, and releases those whose time is up.
+// keep lists a target's replaced volumes, and releases those whose time is up.
 func (r *Rollout) keep(work *TargetWork) {
 	for _, kept := range work.Kept {
 		if kept.DeletionTimestamp != nil {
@@ -58,8 +58,8 @@ func (r *Rollout) RollbackReports(works []*TargetWork) []*report.Report {
 }
 
 func (r *Rollout) noRollback(to string) *report.Report {
-	for _, set := range r.Targets {
-		for _, kept := range set.Kept {
+	for _, t := range r.Targets {
+		for _, kept := range t.Kept {
 			if volume := model.KeptVolume(kept); kept.Name == to && !model.MayMove(r.Policy, volume) {
 				return report.Stall(v1alpha1.ReasonRollbackUnavailable, "The rollback to %s is not allowed. Set %s, or remove the entry in spec.rollback.",
 					to, model.AllowRemedy(r.Policy, v1alpha1.AllowMove, volume))

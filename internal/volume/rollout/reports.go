@@ -15,7 +15,7 @@ import (
 	"stowage.dev/stowage/internal/volume/need"
 )
 
-// Reports lists all that keeps the set from being done, with work under way ahead of work that waits for it.
+// Reports lists all that keeps the target from being done, with work under way ahead of work that waits for it.
 func (w *TargetWork) Reports() []*report.Report {
 	if w.Recreate != nil && w.Recreate.Stalled {
 		return []*report.Report{w.Recreate}
@@ -64,7 +64,7 @@ func (p *MemberWork) ChangeReport() *report.Report {
 	case said.Reason != "":
 		return &said
 	}
-	return report.Progressing("Changing the claims of pod %s.", p.PodName)
+	return report.Progressing("ChangesWithRestarts the claims of pod %s.", p.PodName)
 }
 
 // podReport says what a pod waits for that is no matter of one existing claim.

@@ -40,6 +40,7 @@ type line struct {
 	Halted bool
 }
 
+// LineUp finds the pods of some targets that are due to stop, and tells the others why they wait.
 func (r *Rollout) LineUp(works []*TargetWork) line {
 	var candidates []Candidate
 	var ahead Queue
@@ -73,8 +74,18 @@ func (r *Rollout) LineUp(works []*TargetWork) line {
 	return line{Candidates: candidates, ahead: ahead, Halted: halted}
 }
 
+// TakeTurn starts a candidate's change if there is room, or notes why it waits.
 func (r *Rollout) TakeTurn(next Candidate, ahead *Queue) {
-	r.restartIfRoom(next, ahead.obstacle(next))
+	next.Waiting = cmp.Or(r.Budget.Obstacle(next.Member), ahead.obstacle(next))
+	if r.mayAwaitRestartedPeer(next.Member) {
+		next.Waiting = report.Progressing("Waiting for pod %s to recover from another pod's restart.", next.PodName)
+	}
+	if next.Waiting != nil {
+		r.RecheckAfter(model.PollInterval)
+	} else {
+		r.start(next.MemberWork, v1alpha1.ExpansionOffline, next.restarts, next.retry)
+		r.Budget.Reserve(next.Member)
+	}
 	ahead.addCandidate(next, r.Budget.Order(next.Target))
 }
 
@@ -96,7 +107,7 @@ func (c Candidate) rank() int {
 	switch {
 	case c.rollsBack():
 		return -1
-	case c.last():
+	case c.restartsLast():
 		return urgency(nil) // Not ahead of a pod that is away, which has its turn when it is back.
 	default:
 		return urgency(c.Pod)
@@ -122,19 +133,6 @@ func (r *Rollout) consider(next *Candidate, blocked bool) {
 	case blocked && !next.rollsBack() && !slices.ContainsFunc(next.restarts, need.Need.FillsUp):
 		next.Waiting = report.Progressing("Pod %s restarts once every claim of its set can change.", next.PodName)
 	}
-}
-
-func (r *Rollout) restartIfRoom(next Candidate, outOfTurn *report.Report) {
-	next.Waiting = cmp.Or(r.Budget.Obstacle(next.Member), outOfTurn)
-	if r.mayAwaitRestartedPeer(next.Member) {
-		next.Waiting = report.Progressing("Waiting for pod %s to recover from another pod's restart.", next.PodName)
-	}
-	if next.Waiting != nil {
-		r.RecheckAfter(model.PollInterval)
-		return
-	}
-	r.start(next.MemberWork, v1alpha1.ExpansionOffline, next.restarts, next.retry)
-	r.Budget.Reserve(next.Member)
 }
 
 // awaitsCanary reports whether a restart can wait until the pod's online claims have had their try. That of a pod which
@@ -180,7 +178,7 @@ func (r *Rollout) mayAwaitRestartedPeer(own *target.Member) bool {
 		for i := range t.Changes {
 			other := t.Changes[i].Spec.Pod
 			// Waiting for a pod that returns only after this one would be a deadlock.
-			waitsForThis := t.Name == own.Target.Name && (other == own.Name || r.Budget.Order(t).Awaits(other, own))
+			waitsForThis := t.Name == own.Target.Name && (other == own.Name || r.Budget.Order(t).ReturnsAfter(other, own))
 			if !waitsForThis && disturbs(&t.Changes[i], since, r.Now) {
 				return true
 			}
@@ -202,7 +200,7 @@ func disturbs(change *v1alpha1.VolumeChange, at, now time.Time) bool {
 
 // Replace restarts a pod out of turn, if there is room and it would come back.
 func (r *Rollout) Replace(pod *MemberWork) {
-	if r.Budget.Obstacle(pod.Member) == nil && r.Budget.Order(pod.Target).Returns(pod.Member, r.Budget) {
+	if r.Budget.Obstacle(pod.Member) == nil && r.Budget.Order(pod.Target).WouldReturn(pod.Member, r.Budget) {
 		r.start(pod, v1alpha1.ExpansionOffline, nil, 0)
 		r.Budget.Reserve(pod.Member)
 	}

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/model"
@@ -14,18 +12,16 @@ import (
 )
 
 // restartsLast reports whether a pod has asked to be stopped after the others. One that is down has nothing to spare.
-func restartsLast(pod *corev1.Pod) bool {
-	return model.IsReady(pod) && pod.Annotations[v1alpha1.RestartLastAnnotation] == "true"
+func (p *MemberWork) restartsLast() bool {
+	return model.IsReady(p.Pod) && p.Pod.Annotations[v1alpha1.RestartLastAnnotation] == "true"
 }
 
-func (p *MemberWork) last() bool { return restartsLast(p.Pod) }
-
-// lastAfterOthers is a comparison.
+// lastAfterOthers sorts the pods that restart last behind the others.
 func lastAfterOthers(a, b *MemberWork) int {
 	switch {
-	case a.last() == b.last():
+	case a.restartsLast() == b.restartsLast():
 		return 0
-	case a.last():
+	case a.restartsLast():
 		return 1
 	default:
 		return -1
@@ -40,7 +36,7 @@ type Queue struct {
 }
 
 func (q *Queue) add(pod *MemberWork, rollsBack bool) {
-	if pod.last() {
+	if pod.restartsLast() {
 		return
 	}
 	q.restart = cmp.Or(q.restart, pod.PodName)
@@ -68,7 +64,7 @@ func (q *Queue) AddUnderWay(work *TargetWork) {
 func (q *Queue) addCandidate(c Candidate, order target.Order) {
 	foreign := c.Pod != nil && !c.Owned
 	// A pod that its controller does not get to is spoken for by the one before it.
-	if c.Waiting == nil || (!c.Waiting.Stalled && !foreign && !order.Behind(c.Member)) {
+	if c.Waiting == nil || (!c.Waiting.Stalled && !foreign && !order.BehindAnother(c.Member)) {
 		q.add(c.MemberWork, c.rollsBack())
 	}
 }
@@ -79,7 +75,7 @@ func (q *Queue) obstacle(c Candidate) *report.Report {
 	if c.rollsBack() {
 		ahead = q.rollback
 	}
-	if ahead == "" || !c.last() {
+	if ahead == "" || !c.restartsLast() {
 		return nil
 	}
 	return report.Progressing("Pod %s restarts after pod %s, as it has the annotation %s.", c.PodName, ahead, v1alpha1.RestartLastAnnotation)

@@ -52,7 +52,7 @@ type Rollout struct {
 	steps   *Steps
 	Budget  *target.Budget
 	entries entries
-	// Work are in the order of the targets.
+	// Work has an entry for each target, in their order.
 	Work []*TargetWork
 	Line line
 }
@@ -98,7 +98,7 @@ type TargetWork struct {
 type MemberWork struct {
 	need.Assessment
 	History History
-	// Change is the one under way, or the one that this plan creates.
+	// Change is the one under way, or the one that this decision creates.
 	Change *v1alpha1.VolumeChange
 	// Waiting says why a claim that could grow has no change.
 	Waiting *report.Report
@@ -156,6 +156,7 @@ func (r *Rollout) MayStart(work *TargetWork) bool {
 	return !r.Paused() && work.IsFree()
 }
 
+// IsFree reports whether the target has no obstacle, and is not being recreated.
 func (w *TargetWork) IsFree() bool { return w.Obstacle == nil && w.Recreate == nil }
 
 // growOnline starts every online change that is the canary for its volumes, or follows one that succeeded.
@@ -201,6 +202,7 @@ func (r *Rollout) start(pod *MemberWork, way v1alpha1.Expansion, needs []need.Ne
 	r.steps.Create = append(r.steps.Create, pod.Change)
 }
 
+// Moves reports whether the member's change gives a claim another volume.
 func (p *MemberWork) Moves(n need.Need) bool {
 	return p.Change != nil && slices.ContainsFunc(p.Change.Spec.Moves, func(m v1alpha1.ClaimMove) bool { return m.Volume == n.Volume.Name })
 }

@@ -14,7 +14,7 @@ import (
 type ClaimEdit struct {
 	Claim       *corev1.PersistentVolumeClaim
 	Annotations map[string]string
-	// Set is the one that the edit was decided on.
+	// Set is the StatefulSet that the edit was decided on.
 	Set string
 }
 

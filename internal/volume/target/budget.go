@@ -95,7 +95,7 @@ func (b *Budget) GiveBack(m *Member) {
 		down.Delete(m.PodName)
 		b.count--
 	}
-	if b.Order(m.Target).Changing() {
+	if b.Order(m.Target).ChangesWithRestarts() {
 		delete(b.orders, m.Target.Name)
 	}
 }
@@ -116,8 +116,8 @@ func (b *Budget) Obstacle(m *Member) *report.Report {
 	return b.Order(m.Target).Obstacle(m, b)
 }
 
-// Exhausted is a stall if the stuck pods alone leave no room. Otherwise the rollout goes on by itself.
-func (b *Budget) Exhausted(pod *corev1.Pod) *report.Report {
+// StuckStall is a stall if the stuck pods alone leave no room. Otherwise the rollout goes on by itself.
+func (b *Budget) StuckStall(pod *corev1.Pod) *report.Report {
 	if b.Stuck.Len() == 0 || b.Stuck.Len()+b.barred < b.limit {
 		return nil
 	}

@@ -79,22 +79,22 @@ type Adapter interface {
 type Order interface {
 	// Obstacle says why a pod that its workload runs may not be evicted now, or is nil if it may.
 	Obstacle(member *Member, budget *Budget) *report.Report
-	// Returns reports whether a pod would be made again, with the pods that are down now.
-	Returns(member *Member, budget *Budget) bool
-	// Behind reports whether the controller gets no further than another member.
-	Behind(member *Member) bool
-	// Awaits reports whether the member of a name gets its pod back only after this one.
-	Awaits(name string, member *Member) bool
+	// WouldReturn reports whether a pod would be made again, with the pods that are down now.
+	WouldReturn(member *Member, budget *Budget) bool
+	// BehindAnother reports whether the controller gets no further than another member.
+	BehindAnother(member *Member) bool
+	// ReturnsAfter reports whether the pod of a name is made again only once a member is back.
+	ReturnsAfter(pod string, member *Member) bool
 	// Followers names the pods that the controller does not make while a member is down.
 	Followers(member *Member) iter.Seq[string]
-	// Changing reports whether the restart of one pod may alter these answers.
-	Changing() bool
+	// ChangesWithRestarts reports whether the restart of one pod may alter these answers.
+	ChangesWithRestarts() bool
 }
 
 // Member is one pod's worth of a target: the claims that change together, and the pod that uses them.
 type Member struct {
 	Target *Target `json:"-"`
-	// Name outlasts the pod, and begins the names of the member's changes.
+	// Name outlasts the pod, and begins the names of the member's changes. The change controller finds a held pod by it.
 	Name string
 	// Turn puts members that are otherwise alike in order. The lowest goes first.
 	Turn int

@@ -14,9 +14,6 @@ import (
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
-// maxTemplates matches the limit on a VolumeChange's claims.
-const maxTemplates = 64
-
 // adapter has a member for each ordinal.
 type adapter struct {
 	set    Set

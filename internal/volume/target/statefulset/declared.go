@@ -77,6 +77,9 @@ func Targets(policy *v1alpha1.VolumePolicy, set metav1.Object) bool {
 	return err == nil && selector.Matches(labels.Set(set.GetLabels()))
 }
 
+// maxTemplates matches the limit on a VolumeChange's claims.
+const maxTemplates = 64
+
 // declared also says why the set must be left alone.
 func (s Set) declared(policy *v1alpha1.VolumePolicy) ([]model.Volume, *report.Report) {
 	volumes, err := Declared(policy, s.StatefulSet)

@@ -15,7 +15,7 @@ import (
 	"stowage.dev/stowage/internal/volume/target"
 )
 
-// order is what each of a set's pods would otherwise walk through all the others for.
+// order has, worked out once, what each of a set's pods would otherwise walk through all the others for.
 type order struct {
 	set Set
 	// firstOutdated is the lowest ordinal whose pod is outdated, and firstMissing the lowest that has no pod.
@@ -54,7 +54,7 @@ func (o order) Obstacle(m *target.Member, budget *target.Budget) *report.Report 
 			"Pod %s must restart for its new volume, and until then its StatefulSet makes none of the higher pods that are missing. "+
 				"Delete pod %s, or raise spec.maxUnavailable.", name, name)
 	case !budget.HasRoomFor(m) || below.Len() > 0:
-		return cmp.Or(budget.Exhausted(m.Pod), waitForLower(name, budget.Stuck.Intersection(below)))
+		return cmp.Or(budget.StuckStall(m.Pod), waitForLower(name, budget.Stuck.Intersection(below)))
 	case o.set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType && !m.Current:
 		return report.Stall(v1alpha1.ReasonDisruptionBlocked,
 			"Pod %s must restart, which under OnDelete would also give it the set's newer pod template. "+
@@ -91,17 +91,17 @@ func (o order) downBelow(m *target.Member, budget *target.Budget) sets.Set[strin
 	return below
 }
 
-func (o order) Returns(m *target.Member, budget *target.Budget) bool {
+func (o order) WouldReturn(m *target.Member, budget *target.Budget) bool {
 	return o.downBelow(m, budget).Len() == 0
 }
 
 // The StatefulSet controller tries in vain to update an outdated pod, and never gets to any higher one.
-func (o order) Behind(m *target.Member) bool {
+func (o order) BehindAnother(m *target.Member) bool {
 	return o.firstOutdated != noOrdinal && o.firstOutdated != ordinalOf(m.Name)
 }
 
-func (o order) Awaits(name string, m *target.Member) bool {
-	return o.set.ordered() && ordinalOf(name) > ordinalOf(m.Name)
+func (o order) ReturnsAfter(pod string, m *target.Member) bool {
+	return o.set.ordered() && ordinalOf(pod) > ordinalOf(m.Name)
 }
 
 func (o order) Followers(m *target.Member) iter.Seq[string] {
@@ -112,4 +112,4 @@ func (o order) Followers(m *target.Member) iter.Seq[string] {
 	}
 }
 
-func (o order) Changing() bool { return o.firstOutdated != noOrdinal || o.rolling }
+func (o order) ChangesWithRestarts() bool { return o.firstOutdated != noOrdinal || o.rolling }
