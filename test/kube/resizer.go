@@ -70,6 +70,6 @@ func (c *Cluster) SetCondition(claim *corev1.PersistentVolumeClaim, name corev1.
 }
 
 func (c *Cluster) putCondition(claim *corev1.PersistentVolumeClaim, name corev1.PersistentVolumeClaimConditionType, message string) {
-	others := slices.DeleteFunc(claim.Status.Conditions, func(old corev1.PersistentVolumeClaimCondition) bool { return old.Type == name })
-	claim.Status.Conditions = append(others, corev1.PersistentVolumeClaimCondition{Type: name, Status: corev1.ConditionTrue, Message: message, LastTransitionTime: c.time()})
+	claim.Status.Conditions = slices.DeleteFunc(claim.Status.Conditions, func(old corev1.PersistentVolumeClaimCondition) bool { return old.Type == name })
+	claim.Status.Conditions = append(claim.Status.Conditions, corev1.PersistentVolumeClaimCondition{Type: name, Status: corev1.ConditionTrue, Message: message, LastTransitionTime: c.time()})
 }
