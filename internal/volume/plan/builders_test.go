@@ -150,16 +150,6 @@ func (c *cluster) class(name string) *storagev1.StorageClass {
 	return &c.classes[slices.IndexFunc(c.classes, func(class storagev1.StorageClass) bool { return class.Name == name })]
 }
 
-func claimsOf(set *statefulset.Set, pod string) []*corev1.PersistentVolumeClaim {
-	var claims []*corev1.PersistentVolumeClaim
-	for i := range set.Spec.VolumeClaimTemplates {
-		if claim := set.Claims[statefulset.ClaimName(set.Spec.VolumeClaimTemplates[i].Name, pod)]; claim != nil {
-			claims = append(claims, claim)
-		}
-	}
-	return claims
-}
-
 // Sets and their templates.
 
 func addSet(name string, replicas int32) edit {

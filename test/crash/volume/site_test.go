@@ -105,9 +105,9 @@ func (s *site) create(by client.Client, object client.Object) {
 	s.must(by.Create(s.t.Context(), object))
 }
 
-func (s *site) delete(by client.Client, object client.Object, options ...client.DeleteOption) {
+func (s *site) delete(by client.Client, object client.Object) {
 	s.t.Helper()
-	s.must(by.Delete(s.t.Context(), object.DeepCopyObject().(client.Object), options...))
+	s.must(by.Delete(s.t.Context(), object.DeepCopyObject().(client.Object)))
 }
 
 func (s *site) set() *appsv1.StatefulSet {
