@@ -86,7 +86,7 @@ func statusNames(ctx context.Context, c cluster.Cluster, args []string) ([]strin
 		all   view.Status
 	)
 	bare := cluster.Reference{Policy: true, Set: true}
-	readWorkloads(ctx, c, &reads, bare, &all)
+	reads.Go(func() error { return readWorkloads(ctx, c, bare, &all) })
 	names, err := targetNames(ctx, c, args)
 	_ = reads.Wait() // The other names will do.
 	return append(names, workloadNames(all, bare)...), err

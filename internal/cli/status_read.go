@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -34,11 +33,13 @@ func shown(ctx context.Context, c cluster.Cluster, o statusOptions) (view.Status
 	})
 	// A list for programs has policies alone.
 	if o.name != "" || !o.output.forPrograms() {
-		readWorkloads(ctx, c, &reads, wanted, &all)
+		reads.Go(func() error { return readWorkloads(ctx, c, wanted, &all) })
 	}
 	if wanted.MayBe(cluster.ValkeyClusterKind) && !o.output.forPrograms() {
-		reads.Go(func() (err error) {
-			all.Nodes, err = c.ValkeyNodes(ctx)
+		reads.Go(func() error {
+			var nodes v1alpha1.ValkeyNodeList
+			err := c.ListInNamespace(ctx, &nodes)
+			all.Nodes = nodes.Items
 			if all.NodesForbidden = apierrors.IsForbidden(err); all.NodesForbidden || apierrors.IsNotFound(err) {
 				return nil
 			}
@@ -52,21 +53,22 @@ func shown(ctx context.Context, c cluster.Cluster, o statusOptions) (view.Status
 }
 
 // readWorkloads passes over a kind that is absent, and one that is forbidden unless it was asked for.
-func readWorkloads(ctx context.Context, c cluster.Cluster, reads *errgroup.Group, wanted cluster.Reference, into *view.Status) {
-	for kind, read := range map[string]func() error{
-		cluster.ValkeyClusterKind: func() (err error) { into.Clusters, err = c.ValkeyClusters(ctx); return err },
-		cluster.EtcdClusterKind:   func() (err error) { into.Etcds, err = c.EtcdClusters(ctx); return err },
-		cluster.VaultServiceKind:  func() (err error) { into.Vaults, err = c.VaultServices(ctx); return err },
-	} {
+func readWorkloads(ctx context.Context, c cluster.Cluster, wanted cluster.Reference, into *view.Status) error {
+	valkeys, etcds, vaults := &v1alpha1.ValkeyClusterList{}, &v1alpha1.EtcdClusterList{}, &v1alpha1.VaultServiceList{}
+	var reads errgroup.Group
+	for kind, list := range map[string]client.ObjectList{cluster.ValkeyClusterKind: valkeys, cluster.EtcdClusterKind: etcds, cluster.VaultServiceKind: vaults} {
 		if wanted.MayBe(kind) || (kind == cluster.EtcdClusterKind && wanted.Workload == cluster.VaultServiceKind) {
 			reads.Go(func() error {
-				if err := read(); !apierrors.IsNotFound(err) && (!apierrors.IsForbidden(err) || wanted.Workload == kind) {
+				if err := c.ListInNamespace(ctx, list); !apierrors.IsNotFound(err) && (!apierrors.IsForbidden(err) || wanted.Workload == kind) {
 					return err
 				}
 				return nil
 			})
 		}
 	}
+	err := reads.Wait()
+	into.Clusters, into.Etcds, into.Vaults = valkeys.Items, etcds.Items, vaults.Items
+	return err
 }
 
 func workloadNames(all view.Status, wanted cluster.Reference) []string {
@@ -93,14 +95,11 @@ func narrow(ctx context.Context, c cluster.Cluster, all view.Status, wanted clus
 	if wanted.Workload != "" {
 		return all, cluster.NotFound(c.Namespace, []string{wanted.Workload}, wanted.Name, workloadNames(all, wanted))
 	}
-	found, err := wanted.Resolve(c.Namespace, all.Policies, func() ([]appsv1.StatefulSet, error) { return c.StatefulSets(ctx) }, workloadNames(all, wanted)...)
-	if err == nil {
-		err = found.CheckHasPolicy()
-	}
+	policy, err := c.PolicyAmong(ctx, wanted, all.Policies, workloadNames(all, wanted)...)
 	if err != nil {
 		return all, err
 	}
-	return view.Status{Policies: []v1alpha1.VolumePolicy{*found.Policy}}, nil
+	return view.Status{Policies: []v1alpha1.VolumePolicy{*policy}}, nil
 }
 
 // widen adds to a status what only the claims and the sets tell.

@@ -125,7 +125,7 @@ func (w *waiter) look(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	w.policy = policy
-	changes := view.ChangesOf(policy, all)
+	changes := view.ControlledBy(policy, all)
 	w.show(changes)
 	if w.verdict, err = w.goal(ctx, w.Cluster, policy, changes); err != nil {
 		return false, err

@@ -108,30 +108,6 @@ func (c Cluster) Changes(ctx context.Context) ([]v1alpha1.VolumeChange, error) {
 	return list.Items, ofOurKind(err)
 }
 
-func (c Cluster) ValkeyClusters(ctx context.Context) ([]v1alpha1.ValkeyCluster, error) {
-	var list v1alpha1.ValkeyClusterList
-	err := c.ListInNamespace(ctx, &list)
-	return list.Items, err
-}
-
-func (c Cluster) EtcdClusters(ctx context.Context) ([]v1alpha1.EtcdCluster, error) {
-	var list v1alpha1.EtcdClusterList
-	err := c.ListInNamespace(ctx, &list)
-	return list.Items, err
-}
-
-func (c Cluster) VaultServices(ctx context.Context) ([]v1alpha1.VaultService, error) {
-	var list v1alpha1.VaultServiceList
-	err := c.ListInNamespace(ctx, &list)
-	return list.Items, err
-}
-
-func (c Cluster) ValkeyNodes(ctx context.Context) ([]v1alpha1.ValkeyNode, error) {
-	var list v1alpha1.ValkeyNodeList
-	err := c.ListInNamespace(ctx, &list)
-	return list.Items, err
-}
-
 func (c Cluster) StatefulSets(ctx context.Context) ([]appsv1.StatefulSet, error) {
 	var list appsv1.StatefulSetList
 	err := c.ListInNamespace(ctx, &list)

@@ -51,14 +51,6 @@ func ParseReference(text string) (Reference, error) {
 	}
 }
 
-func Resolve(text, namespace string, policies []v1alpha1.VolumePolicy, listSets func() ([]appsv1.StatefulSet, error)) (Target, error) {
-	wanted, err := ParseReference(text)
-	if err != nil {
-		return Target{}, err
-	}
-	return wanted.Resolve(namespace, policies, listSets)
-}
-
 // Resolve reads the sets only if no policy has the name. It also suggests the known names.
 func (r Reference) Resolve(namespace string, policies []v1alpha1.VolumePolicy, listSets func() ([]appsv1.StatefulSet, error), known ...string) (Target, error) {
 	owner := Workload{r.Workload, r.Name}
@@ -116,16 +108,18 @@ func (c Cluster) Policy(ctx context.Context, name string) (*v1alpha1.VolumePolic
 	if err != nil {
 		return nil, err
 	}
-	found, err := Resolve(name, c.Namespace, policies, func() ([]appsv1.StatefulSet, error) { return c.StatefulSets(ctx) })
-	if err == nil {
-		err = found.CheckHasPolicy()
+	wanted, err := ParseReference(name)
+	if err != nil {
+		return nil, err
 	}
-	return found.Policy, err
+	return c.PolicyAmong(ctx, wanted, policies)
 }
 
-func (t Target) CheckHasPolicy() error {
-	if t.Policy == nil {
-		return failure.New("No VolumePolicy targets StatefulSet %s. `kubectl stowage resize` makes one.", t.Set.Name)
+// PolicyAmong is Policy for policies that have been read already.
+func (c Cluster) PolicyAmong(ctx context.Context, wanted Reference, policies []v1alpha1.VolumePolicy, known ...string) (*v1alpha1.VolumePolicy, error) {
+	found, err := wanted.Resolve(c.Namespace, policies, func() ([]appsv1.StatefulSet, error) { return c.StatefulSets(ctx) }, known...)
+	if err == nil && found.Policy == nil {
+		err = failure.New("No VolumePolicy targets StatefulSet %s. `kubectl stowage resize` makes one.", found.Set.Name)
 	}
-	return nil
+	return found.Policy, err
 }

@@ -54,7 +54,7 @@ func (a *appliedSet) dryRun(ctx context.Context, c cluster.Cluster, covered bool
 		return err
 	case apierrors.IsForbidden(err) && (failure.ByRBAC(err) || apierrors.IsUnexpectedServerError(err)): // RBAC, or a proxy.
 		a.caveats = append(a.caveats, fmt.Sprintf("You may not write StatefulSet %s, so no dry run checks the rest of its manifest.", set.Name))
-	case updates && a.editsTemplates && apierrors.IsInvalid(err) && slices.ContainsFunc(causesOf(answer), isFixedField):
+	case updates && a.editsTemplates && apierrors.IsInvalid(err) && refusesFixedField(answer.Status()):
 		a.refusal = errors.New("the API server refuses the edit of its claim templates, as Stowage's webhook did not take it. " +
 			"`kubectl stowage doctor` checks the webhook. The chart's watchNamespaces, if set, must have this namespace")
 	case apierrors.IsInvalid(err), (updates || a.isNew) && isDenial(err):
@@ -70,14 +70,9 @@ func isDenial(err error) bool {
 	return apierrors.IsForbidden(err) || (apierrors.IsBadRequest(err) && !strings.Contains(err.Error(), "does not support dry run"))
 }
 
-func causesOf(answer *apierrors.StatusError) []metav1.StatusCause {
-	if details := answer.Status().Details; details != nil {
-		return details.Causes
-	}
-	return nil
-}
-
-// isFixedField recognises Kubernetes' refusal of a field that never changes. Older releases name only the spec.
-func isFixedField(cause metav1.StatusCause) bool {
-	return cause.Field == "spec" || cause.Field == "spec.volumeClaimTemplates"
+// refusesFixedField recognises Kubernetes' refusal of a field that never changes. Older releases name only the spec.
+func refusesFixedField(status metav1.Status) bool {
+	return status.Details != nil && slices.ContainsFunc(status.Details.Causes, func(cause metav1.StatusCause) bool {
+		return cause.Field == "spec" || cause.Field == "spec.volumeClaimTemplates"
+	})
 }

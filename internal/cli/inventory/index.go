@@ -38,16 +38,16 @@ func (s *Inventory) index() *index {
 	}
 	s.indexed = &index{
 		sets: pick.ByName(s.Sets.Items), claims: pick.ByName(s.Claims.Items),
-		labelled: groupBy(s.Sets.Items, func(set *appsv1.StatefulSet) (all []label) {
+		labelled: pick.GroupBy(s.Sets.Items, func(set *appsv1.StatefulSet) (all []label) {
 			for key, value := range set.Labels {
 				all = append(all, label{key, value})
 			}
 			return all
 		}),
-		pods:     groupBy(s.pods.Items, func(pod *corev1.Pod) []string { return []string{statefulset.SetOf(pod.Name)} }),
-		users:    groupBy(s.pods.Items, eviction.ClaimNames),
-		byStem:   groupBy(s.Claims.Items, func(claim *corev1.PersistentVolumeClaim) []string { return []string{statefulset.StemOf(claim.Name)} }),
-		kept:     groupBy(s.Claims.Items, func(claim *corev1.PersistentVolumeClaim) []string { return []string{model.KeptIn(claim)} }),
+		pods:     pick.GroupBy(s.pods.Items, func(pod *corev1.Pod) []string { return []string{statefulset.SetOf(pod.Name)} }),
+		users:    pick.GroupBy(s.pods.Items, eviction.ClaimNames),
+		byStem:   pick.GroupBy(s.Claims.Items, func(claim *corev1.PersistentVolumeClaim) []string { return []string{statefulset.StemOf(claim.Name)} }),
+		kept:     pick.GroupBy(s.Claims.Items, func(claim *corev1.PersistentVolumeClaim) []string { return []string{model.KeptIn(claim)} }),
 		policies: map[string][]string{}, changes: map[string][]v1alpha1.VolumeChange{},
 	}
 	for _, change := range s.changes {
@@ -88,14 +88,4 @@ func (s *Inventory) candidates(target v1alpha1.Target) []*appsv1.StatefulSet {
 		}
 	}
 	return fewest
-}
-
-func groupBy[T any, K comparable](items []T, keys func(*T) []K) map[K][]*T {
-	groups := map[K][]*T{}
-	for i := range items {
-		for _, key := range keys(&items[i]) {
-			groups[key] = append(groups[key], &items[i])
-		}
-	}
-	return groups
 }

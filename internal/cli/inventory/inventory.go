@@ -92,7 +92,11 @@ func (s *Inventory) listIfAllowed(ctx context.Context, into client.ObjectList, k
 }
 
 func (s *Inventory) Resolve(name string) (cluster.Target, error) {
-	return cluster.Resolve(name, s.Namespace, s.Policies, func() ([]appsv1.StatefulSet, error) { return s.Sets.Items, nil })
+	wanted, err := cluster.ParseReference(name)
+	if err != nil {
+		return cluster.Target{}, err
+	}
+	return wanted.Resolve(s.Namespace, s.Policies, func() ([]appsv1.StatefulSet, error) { return s.Sets.Items, nil })
 }
 
 // State is what the policy's controller would observe, but for statistics and a recreate's journal.

@@ -67,7 +67,7 @@ func (s Screen) steps(steps []preview.Step, wide bool) string {
 		if step.StatefulSet == "" && pod == "" {
 			volume = step.Claim // Nothing else tells it from the other selected claims.
 		}
-		row := slices.Concat(cells(round, cmp.Or(pod, none), cmp.Or(volume, none)), []cell{how(step.Way)}, cells(vc(step), copied(step.Copy), downtime(step.Downtime)))
+		row := slices.Concat(cells(round, cmp.Or(pod, none), cmp.Or(volume, none)), []cell{how(step.Way)}, cells(difference(step), copied(step.Copy), downtime(step.Downtime)))
 		if wide {
 			row = append(row, cell{text: cmp.Or(step.Claim, none)})
 		}
@@ -95,7 +95,7 @@ func how(way preview.Way) cell {
 	}
 }
 
-func vc(step preview.Step) string {
+func difference(step preview.Step) string {
 	var parts []string
 	switch from, to := size(step.From), size(step.To); {
 	case step.Way == preview.WayRecreate:

@@ -79,7 +79,7 @@ func (s Screen) disks(policy *v1alpha1.VolumePolicy, status Status) string {
 	if len(policy.Status.Claims) > 0 {
 		text += s.claims(policy, status)
 	}
-	for _, change := range ChangesOf(policy, status.Changes) {
+	for _, change := range ControlledBy(policy, status.Changes) {
 		if model.Busy(change) && change.Spec.Expansion == v1alpha1.ExpansionOffline {
 			text += s.Step(change) + s.Copy(change)
 		}
@@ -87,11 +87,13 @@ func (s Screen) disks(policy *v1alpha1.VolumePolicy, status Status) string {
 	return text + s.notices(policy, status)
 }
 
-// ChangesOf picks a policy's changes.
-func ChangesOf(policy *v1alpha1.VolumePolicy, all []v1alpha1.VolumeChange) []*v1alpha1.VolumeChange {
-	var own []*v1alpha1.VolumeChange
+// ControlledBy picks an owner's own objects.
+func ControlledBy[T any, P interface {
+	*T
+	metav1.Object
+}](owner metav1.Object, all []T) (own []*T) {
 	for i := range all {
-		if metav1.IsControlledBy(&all[i], policy) {
+		if metav1.IsControlledBy(P(&all[i]), owner) {
 			own = append(own, &all[i])
 		}
 	}

@@ -27,11 +27,7 @@ func (s Screen) valkeyCluster(cluster *v1alpha1.ValkeyCluster, status Status) st
 // disksOf shows the policy of a cluster, whose own headline has a report.
 func (s Screen) disksOf(cluster metav1.Object, said report.Report, status Status) string {
 	var text string
-	for i := range status.Policies {
-		policy := &status.Policies[i]
-		if !metav1.IsControlledBy(policy, cluster) {
-			continue
-		}
+	for _, policy := range ControlledBy(cluster, status.Policies) {
 		// The cluster's conditions have room for one matter, which may be another.
 		if own := report.Of(policy.Status.Conditions); policy.Spec.Paused || (own.Stalled && own.Reason != said.Reason) {
 			text += s.Headline("Disks", policy)
@@ -42,12 +38,7 @@ func (s Screen) disksOf(cluster metav1.Object, said report.Report, status Status
 }
 
 func nodesOf(cluster *v1alpha1.ValkeyCluster, all []v1alpha1.ValkeyNode) []*v1alpha1.ValkeyNode {
-	var own []*v1alpha1.ValkeyNode
-	for i := range all {
-		if metav1.IsControlledBy(&all[i], cluster) {
-			own = append(own, &all[i])
-		}
-	}
+	own := ControlledBy(cluster, all)
 	slices.SortFunc(own, func(a, b *v1alpha1.ValkeyNode) int {
 		_, m, _ := model.SplitNumber(a.Name)
 		_, n, _ := model.SplitNumber(b.Name)

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
 )
@@ -30,10 +28,8 @@ func (s Screen) vaultService(vault *v1alpha1.VaultService, status Status) string
 	if len(seen.Conditions) > 0 {
 		text += s.table(t)
 	}
-	for i := range status.Etcds {
-		if etcd := &status.Etcds[i]; metav1.IsControlledBy(etcd, vault) {
-			text += s.etcdCluster(etcd, status)
-		}
+	for _, etcd := range ControlledBy(vault, status.Etcds) {
+		text += s.etcdCluster(etcd, status)
 	}
 	return text
 }

@@ -33,3 +33,14 @@ func ByName[T any, P object[T]](items []T) map[string]P {
 	}
 	return named
 }
+
+// GroupBy lists each item under each of its keys, in the slice's order.
+func GroupBy[T any, K comparable](items []T, keys func(*T) []K) map[K][]*T {
+	groups := map[K][]*T{}
+	for i := range items {
+		for _, key := range keys(&items[i]) {
+			groups[key] = append(groups[key], &items[i])
+		}
+	}
+	return groups
+}

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/eviction"
 	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/volume/target/claims"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
@@ -48,15 +49,7 @@ func usersByClaim(ctx context.Context, from client.Reader, namespace string) (ma
 	var pods corev1.PodList
 	err := from.List(ctx, &pods, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
 	slices.SortFunc(pods.Items, func(a, b corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
-	users := map[string][]*corev1.Pod{}
-	for i := range pods.Items {
-		for _, volume := range pods.Items[i].Spec.Volumes {
-			if claim := volume.PersistentVolumeClaim; claim != nil {
-				users[claim.ClaimName] = append(users[claim.ClaimName], &pods.Items[i])
-			}
-		}
-	}
-	return users, err
+	return pick.GroupBy(pods.Items, eviction.ClaimNames), err
 }
 
 // Rivals returns a function that names the policies, other than this one, which target a claim.
