@@ -3,6 +3,7 @@ package report
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -91,5 +92,10 @@ func Clip(text string, limit int) string {
 	return text
 }
 
+// localAddress has a new port for each connection, so a status that quoted it would never come to rest.
+var localAddress = regexp.MustCompile(`\b(tcp|udp) \S+->`)
+
 // Quote fits another program's error into a sentence.
-func Quote(err error) string { return strings.TrimSuffix(Clip(err.Error(), MaxQuote), ".") }
+func Quote(err error) string {
+	return strings.TrimSuffix(Clip(localAddress.ReplaceAllString(err.Error(), "$1 "), MaxQuote), ".")
+}

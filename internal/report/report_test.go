@@ -1,6 +1,7 @@
 package report_test
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -51,6 +52,20 @@ func TestALongMessageIsCutBetweenCharacters(t *testing.T) {
 	for limit, text := range map[int]string{1024: said.Note(), 32768: report.Of(conditions).Message} {
 		if len(text) > limit || len(text) < 1000 || !utf8.ValidString(text) {
 			t.Errorf("%d bytes for a limit of %d, valid: %t", len(text), limit, utf8.ValidString(text))
+		}
+	}
+}
+
+// A status that quotes the error would be written again for each new port, and its workload polled at the quickest pace.
+func TestAQuoteHasNoLocalPort(t *testing.T) {
+	for text, want := range map[string]string{
+		"read tcp 10.0.0.1:41234->10.0.0.2:6379: i/o timeout":         "read tcp 10.0.0.2:6379: i/o timeout",
+		`desc = "write tcp [fd00::1]:41234->[fd00::2]:2379: broken"`:  `desc = "write tcp [fd00::2]:2379: broken"`,
+		"lookup db: read udp 10.0.0.1:41234->10.96.0.10:53: refused.": "lookup db: read udp 10.96.0.10:53: refused",
+		"dial tcp 10.0.0.2:6379: refused, a->b":                       "dial tcp 10.0.0.2:6379: refused, a->b",
+	} {
+		if got := report.Quote(errors.New(text)); got != want {
+			t.Errorf("Got %q, want %q.", got, want)
 		}
 	}
 }

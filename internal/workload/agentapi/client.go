@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -66,10 +65,6 @@ func (c Client) call(ctx context.Context, method, path string, request, reply an
 		body = bytes.NewReader(text)
 	}
 	status, text, err := c.roundTrip(ctx, method, path, body)
-	// The local port is new each time, and a status that quotes the error would never come to rest.
-	if failed, ok := errors.AsType[*net.OpError](err); ok {
-		return &net.OpError{Op: failed.Op, Net: failed.Net, Addr: failed.Addr, Err: failed.Err}
-	}
 	switch _, none := reply.(*None); {
 	case err != nil:
 		return err

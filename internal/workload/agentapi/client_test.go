@@ -20,6 +20,7 @@ import (
 
 	etcd "stowage.dev/stowage/internal/etcd/contract"
 	"stowage.dev/stowage/internal/kit/certificate"
+	"stowage.dev/stowage/internal/report"
 	valkey "stowage.dev/stowage/internal/valkey/contract"
 	vault "stowage.dev/stowage/internal/vault/contract"
 	"stowage.dev/stowage/test/must"
@@ -164,7 +165,7 @@ func TestAnErrorHasNoLocalPort(t *testing.T) {
 	forEachAgent(t, func(t *testing.T, v visit) {
 		must.Get(v.Read(make([]byte, 1)))
 		must.Succeed(t, v.Conn.(*net.TCPConn).SetLinger(0), v.Close())
-		if err := <-v.outcome; !errors.Is(err, syscall.ECONNRESET) || strings.Contains(err.Error(), v.RemoteAddr().String()) {
+		if err := <-v.outcome; !errors.Is(err, syscall.ECONNRESET) || strings.Contains(report.Quote(err), v.RemoteAddr().String()) {
 			t.Errorf("Got %v.", err)
 		}
 	})
