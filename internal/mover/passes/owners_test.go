@@ -1,14 +1,19 @@
 package passes
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"stowage.dev/stowage/internal/mover"
 	"stowage.dev/stowage/internal/mover/disk"
+	"stowage.dev/stowage/internal/mover/failure"
+	"stowage.dev/stowage/internal/mover/source"
+	"stowage.dev/stowage/internal/mover/tree"
 	"stowage.dev/stowage/test/must"
 )
 
@@ -121,5 +126,36 @@ func TestATopDirectoryThatOnlyRootCouldReproduceFailsAtOnce(t *testing.T) {
 			}
 			s.wantNames()
 		})
+	}
+}
+
+// closing are sources whose files the mover may copy, and then may not look at again.
+type closing struct{ tree.Sources }
+
+type closingReader struct{ tree.Reader }
+
+func (c closing) Open(ctx context.Context, source int, finalBegan time.Time) (tree.Reader, error) {
+	reader, err := c.Sources.Open(ctx, source, finalBegan)
+	return closingReader{reader}, err
+}
+
+func (closingReader) CheckUnchanged(at *tree.Path, _ tree.Stamp) error {
+	if at == nil {
+		return nil
+	}
+	return failure.CannotRead(unix.EACCES)
+}
+
+func TestTheFinalPassNamesTheOwnerOfAFileThatItMayNotCheck(t *testing.T) {
+	t.Parallel()
+	s := newFixture(t)
+	s.sh(`fill 9 f; chown 7:8 f`)
+	settle()
+	m := s.started()
+	m.volumes[0].Close()
+	m.volumes[0] = must.Get(m.sink.Open(*s.volume(), closing{source.Local{Sources: s.volume().Sources}}))
+	result := s.tryFinal()
+	if s.wantFailure(result, mover.Unreadable, `"f"`); !slices.Equal(result.Owners, []mover.Owner{{UID: 7, GID: 8}}) {
+		t.Errorf("the result is %+v", result)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -322,6 +323,20 @@ func TestKeysOutliveACrashBeforeTheyAreStored(t *testing.T) {
 		if stored := manifest.KeysOf(find[corev1.Secret](s, "second")); len(stored.Unseal) != 3 || s.keys().Unseal[0] != "of another Vault" {
 			t.Errorf("The Secrets have %d and %d keys.", len(stored.Unseal), len(s.keys().Unseal))
 		}
+	})
+	s.stage("they unseal a node while the nodes' Secret cannot be written", func() {
+		s.refuse = func(object client.Object) error {
+			if object.GetName() == manifest.NodesName(name) {
+				return apierrors.NewForbidden(corev1.Resource("secrets"), object.GetName(), errors.New("a rule"))
+			}
+			return nil
+		}
+		s.edit(func(v *spec) { v.Config = "ui = false" })
+		s.await(v1alpha1.ReasonRequestRefused, "a rule")
+		unseals := func() int { return strings.Count(s.said.String(), "vault is unsealed") }
+		before := unseals()
+		s.pods["vault-0"].stop()
+		must.Become(s, "an unsealing", func() bool { s.pass(); return unseals() > before })
 	})
 }
 

@@ -47,3 +47,26 @@ func TestACacheThatGoesBackDoesNotTakeEtcdWithIt(t *testing.T) {
 		}
 	}
 }
+
+// A new pod that got its predecessor's label would be sent the active node's requests while it is sealed.
+func TestAMarkMissesALaterPodOfTheSameName(t *testing.T) {
+	t.Parallel()
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
+	must.Succeed(t, admin.Create(t.Context(), namespace))
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace.Name, Name: "vault-0"},
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "vault", Image: "vault"}}},
+	}
+	must.Succeed(t, admin.Create(t.Context(), pod))
+	earlier := pod.DeepCopy()
+	earlier.UID = "earlier"
+	for _, observed := range []*corev1.Pod{earlier, pod.DeepCopy()} {
+		must.Succeed(t, workload.Operator{Client: admin}.Write(t.Context(), workload.View{}, func(_ context.Context, d workload.Draft) error {
+			return d.MarkPod(observed, func(pod *metav1.ObjectMeta) { metav1.SetMetaDataLabel(pod, v1alpha1.ActiveLabel, "true") })
+		}))
+		must.Succeed(t, admin.Get(t.Context(), client.ObjectKeyFromObject(pod), pod))
+		if marked := pod.Labels[v1alpha1.ActiveLabel] != ""; marked != (observed.UID == pod.UID) {
+			t.Errorf("A mark for the pod %s leaves the labels %v.", observed.UID, pod.Labels)
+		}
+	}
+}
