@@ -35,7 +35,7 @@ func act[Step fmt.Stringer](ctx context.Context, steps []Step, take func(context
 		case err == nil:
 			ctrl.LoggerFrom(ctx).Info("Done", "step", step.String())
 		case !lostRace(err) && !apierrors.IsNotFound(err) && !errors.Is(err, ErrTooEarly):
-			failure = graver(failure, cmp.Or(ObstacleOf(err), report.Progressing("The step %q is tried again: %s.", step, report.Quote(err))))
+			failure = moreUrgent(failure, cmp.Or(ObstacleOf(err), report.Progressing("The step %q is tried again: %s.", step, report.Quote(err))))
 		}
 	}
 	return failure

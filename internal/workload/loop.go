@@ -145,7 +145,7 @@ func (l *loop[Object, Memory, Step]) Reconcile(ctx context.Context, request ctrl
 		if err == nil {
 			past.hadSteps = len(next.Steps) > 0
 			failure := act(ctx, next.Steps, func(ctx context.Context, step Step) error { return pass.Take(ctx, l.Operator, step) })
-			next.Report = *graver(failure, &next.Report)
+			next.Report = *moreUrgent(failure, &next.Report)
 			err = l.saveStatus(ctx, object, next)
 		}
 		return past.pace.result(next.Report, err, l.Now())
@@ -159,7 +159,7 @@ func (l *loop[Object, Memory, Step]) decide(ctx context.Context, view View, pass
 		return next, false, err
 	}
 	for _, part := range pass.Parts() {
-		if confirm, err := l.settle(ctx, view, part, live); confirm || err != nil {
+		if confirm, err := l.writePart(ctx, view, part, live); confirm || err != nil {
 			return next, confirm, err
 		}
 	}

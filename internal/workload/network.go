@@ -118,9 +118,6 @@ func tcp(numbers []int32) (ports []networkingv1.NetworkPolicyPort) {
 	return ports
 }
 
-// NetworkPolicyName is not the workload's own, which a policy of the user's may well have.
-func NetworkPolicyName(application, name string) string { return "stowage-" + application + "-" + name }
-
 // +kubebuilder:rbac:groups=networking.k8s.io,resources=networkpolicies,verbs=get;list;watch;create;update;delete
 
 // KeepNetworkPolicy follows the other policies of the namespace. It has to come before the workload's first pod.
@@ -136,7 +133,8 @@ func (d Draft) KeepNetworkPolicy(ctx context.Context, mode v1alpha1.NetworkPolic
 	if err := d.Cache.List(ctx, &policies, client.InNamespace(d.Namespace)); err != nil {
 		return err
 	}
-	name := NetworkPolicyName(d.Labels[NameLabel], d.Owner.Name)
+	// A policy of the user's may well have the workload's own name.
+	name := "stowage-" + d.Labels[NameLabel] + "-" + d.Owner.Name
 	network := Network{
 		Ports: ports, Mode: mode, Labels: d.Labels, OperatorNamespace: d.operatorNamespace, Pods: pods.Items,
 		Others: pick.Where(policies.Items, func(other networkingv1.NetworkPolicy) bool { return other.Name != name }),

@@ -35,8 +35,8 @@ func ObstacleOf(err error) *report.Report {
 	return nil
 }
 
-// graver is the first of two reports, unless that is nil, or only a wait while the second needs the user.
-func graver(first, second *report.Report) *report.Report {
+// moreUrgent is the first of two reports, unless that is nil, or only a wait while the second needs the user.
+func moreUrgent(first, second *report.Report) *report.Report {
 	if first == nil || (second.Stalled && !first.Stalled) {
 		return second
 	}
@@ -49,7 +49,7 @@ func Block(blocked **report.Report, err error) error {
 	if obstacle == nil {
 		return err
 	}
-	*blocked = graver(*blocked, obstacle)
+	*blocked = moreUrgent(*blocked, obstacle)
 	return nil
 }
 

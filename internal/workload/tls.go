@@ -32,38 +32,36 @@ func PutBundle(secret *corev1.Secret, bundle certificate.Bundle) {
 
 // Certificates returns the user's own, once checked. Otherwise it keeps an authority in the Secret <owner>-ca, and a
 // certificate for some names in <owner>-tls.
-func (d Draft) Certificates(ctx context.Context, tls *v1alpha1.TLS, names []string, now time.Time) (certificate.Bundle, error) {
+func (d Draft) Certificates(ctx context.Context, tls *v1alpha1.TLS, names []string) (certificate.Bundle, error) {
 	if tls.SecretName != "" {
 		secret, err := d.UserSecret(ctx, tls.SecretName, "spec.tls.secretName")
 		if err != nil {
 			return certificate.Bundle{}, err
 		}
-		if err := BundleOf(secret).Check(now); err != nil {
+		if err := BundleOf(secret).Check(d.Now); err != nil {
 			return certificate.Bundle{}, Stall(v1alpha1.ReasonInvalidSecret,
 				"Secret %s is not used: %s. It needs tls.crt, tls.key and ca.crt, in PEM.", secret.Name, report.Quote(err))
 		}
 		return BundleOf(secret), nil
 	}
 	authority, err := d.keepBundle(ctx, d.Owner.Name+"-ca", func(old certificate.Bundle) (certificate.Bundle, error) {
-		return certificate.RenewAuthority(old, d.Owner.Name+" authority", now)
+		return certificate.RenewAuthority(old, d.Owner.Name+" authority", d.Now)
 	})
 	if err != nil {
 		return certificate.Bundle{}, err
 	}
 	return d.keepBundle(ctx, d.Owner.Name+"-tls", func(old certificate.Bundle) (certificate.Bundle, error) {
-		return certificate.Renew(old, authority, names, lifetime(tls), now)
+		return certificate.Renew(old, authority, names, lifetime(tls), d.Now)
 	})
 }
 
-// AuthorityName is that of the ConfigMap that clients mount. The Secret <name>-ca has the authority's key.
-func AuthorityName(workload string) string { return workload + "-ca-bundle" }
-
 // +kubebuilder:rbac:groups="",resources=configmaps,verbs=get;list;watch;create;update;delete
 
-// PublishAuthority gives clients what to trust, with no key beside it. Without an authority there is no such ConfigMap.
+// PublishAuthority gives clients what to trust in the ConfigMap <owner>-ca-bundle, as the Secret <owner>-ca has the key too.
+// Without an authority there is no such ConfigMap.
 func (d Draft) PublishAuthority(ctx context.Context, served certificate.Bundle) error {
 	var published corev1.ConfigMap
-	name, authority := AuthorityName(d.Owner.Name), served.PublicAuthority()
+	name, authority := d.Owner.Name+"-ca-bundle", served.PublicAuthority()
 	if len(authority) == 0 {
 		return d.Discard(ctx, name, &published)
 	}
@@ -79,16 +77,16 @@ func (d Draft) PublishAuthority(ctx context.Context, served certificate.Bundle) 
 }
 
 // ClientCertificate renews one that the generated authority signs, and that names no server.
-func (d Draft) ClientCertificate(ctx context.Context, tls *v1alpha1.TLS, old certificate.Bundle, now time.Time) (certificate.Bundle, error) {
+func (d Draft) ClientCertificate(ctx context.Context, tls *v1alpha1.TLS, old certificate.Bundle) (certificate.Bundle, error) {
 	var authority corev1.Secret
 	if _, err := d.Read(ctx, d.Owner.Name+"-ca", &authority); err != nil {
 		return old, err
 	}
 	old.Authority = BundleOf(&authority).Certificate // What a client trusts is the caller's to say.
-	if old.Check(now) != nil {
+	if old.Check(d.Now) != nil {
 		old = certificate.Bundle{}
 	}
-	return certificate.Renew(old, BundleOf(&authority), []string{d.Owner.Name + "-client.invalid"}, lifetime(tls), now)
+	return certificate.Renew(old, BundleOf(&authority), []string{d.Owner.Name + "-client.invalid"}, lifetime(tls), d.Now)
 }
 
 func lifetime(tls *v1alpha1.TLS) time.Duration {

@@ -51,12 +51,12 @@ func assign(to, from client.Object) {
 
 // Write sends a part's writes, for a step that makes an object.
 func (o Operator) Write(ctx context.Context, view View, part Part) error {
-	_, err := o.settle(ctx, view, part, true)
+	_, err := o.writePart(ctx, view, part, true)
 	return err
 }
 
-// settle asks a part and sends its writes, until it has no more. Unless the spec is live, it sends none that need that.
-func (o Operator) settle(ctx context.Context, view View, part Part, live bool) (withheld bool, err error) {
+// writePart asks a part and sends its writes, until it has no more. Unless the spec is live, it sends none that need that.
+func (o Operator) writePart(ctx context.Context, view View, part Part, live bool) (withheld bool, err error) {
 	for draft := newDraft(view); ; {
 		*draft.writes = nil
 		if err := part(ctx, draft); !draft.Pending() {

@@ -62,7 +62,7 @@ func TestWhichWritesOfAPartAreSent(t *testing.T) {
 		"but a pod's marks, which need no spec": {part: mark, cached: true, sent: []string{"pod"}},
 	} {
 		api := &emptyServer{refused: c.refused}
-		withheld, err := Operator{Client: api}.settle(t.Context(), View{Cache: api, Live: api}, c.part, !c.cached)
+		withheld, err := Operator{Client: api}.writePart(t.Context(), View{Cache: api, Live: api}, c.part, !c.cached)
 		if !slices.Equal(api.sent, c.sent) || withheld != (c.sent == nil) || (ObstacleOf(err) != nil) != (c.refused != "") {
 			t.Errorf("%s: sent %q, withheld %t, and ended with %v", name, api.sent, withheld, err)
 		}

@@ -41,7 +41,8 @@ func (a *agent) carryOut(order contract.Order) error {
 	case contract.Recover:
 		// etcd keeps only what it has noted as committed, and notes the last of that as it stops.
 		if a.process != nil {
-			a.process.Stop(stoppingTime)
+			a.process.Terminate()
+			a.process.EndsWithin(stoppingTime)
 		}
 		a.kill()
 		return a.volume.recover()

@@ -41,10 +41,7 @@ func (p *pass) explainRestore(ctx context.Context, d workload.Draft) (err error)
 	if pod != nil {
 		seen.Trouble = workload.PodTrouble(pod, p.Now)
 	} else if err == nil {
-		err = d.TryPod(job.Name, &job.Spec.Template, nil)
-		if seen.Trouble = workload.ObstacleOf(err); seen.Trouble != nil {
-			return nil
-		}
+		err = workload.Block(&seen.Trouble, d.TryPod(job.Name, &job.Spec.Template, nil))
 	}
 	return err
 }

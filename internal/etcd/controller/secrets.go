@@ -61,7 +61,7 @@ func (p *pass) wantedBundle(ctx context.Context, d workload.Draft) (certificate.
 	if !tls.On() {
 		return certificate.Bundle{}, nil
 	}
-	bundle, err := d.Certificates(ctx, tls, manifest.DNSNames(p.cluster), p.Now)
+	bundle, err := d.Certificates(ctx, tls, manifest.DNSNames(p.cluster))
 	if err != nil {
 		return bundle, err
 	}
@@ -87,7 +87,7 @@ func (p *pass) keepClientSecret(ctx context.Context, d workload.Draft, published
 		case tls.SecretName != "":
 			bundle = published
 		default:
-			bundle, err = d.ClientCertificate(ctx, tls, bundle, p.Now)
+			bundle, err = d.ClientCertificate(ctx, tls, bundle)
 		}
 		bundle.Authority = published.Authority
 		workload.PutBundle(&secret, bundle)

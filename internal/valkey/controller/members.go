@@ -32,11 +32,8 @@ func (p *pass) adoptNodes(_ context.Context, d workload.Draft) error {
 
 // keepMember lets an obstacle hold up only its own member.
 func (p *pass) keepMember(ctx context.Context, d workload.Draft, m *plan.Member) error {
-	m.Files, m.Revised = p.filesDigest(m.Node), false
-	err := p.keepObjectsOf(ctx, d, m)
-	if m.Refused = workload.ObstacleOf(err); m.Refused != nil {
-		err = nil
-	}
+	m.Files, m.Revised, m.Refused = p.filesDigest(m.Node), false, nil
+	err := workload.Block(&m.Refused, p.keepObjectsOf(ctx, d, m))
 	return errors.Join(err, p.markPod(d, m))
 }
 

@@ -60,7 +60,8 @@ func (p *pass) Parts() []workload.Part {
 
 func (p *pass) Decide() workload.Decision[*v1alpha1.ValkeyCluster, plan.Step] {
 	next, cluster := plan.Decide(p.state), p.cluster.DeepCopy()
-	p.memory.syncs, cluster.Status.Summary, cluster.Status.Formed = next.Syncs, next.Summary, next.Formed
+	cluster.Status.Summary, cluster.Status.Formed = next.Summary, next.Formed
+	p.memory.syncs = next.Syncs // The counters are the servers' own, so they hold even if the loop drops this decision.
 	var nodes []client.Object
 	for _, m := range p.state.Members {
 		if status := next.Nodes[m.Name]; status != m.Node.Status {

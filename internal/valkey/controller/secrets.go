@@ -66,7 +66,7 @@ func (p *pass) keepShared(ctx context.Context, d workload.Draft) error {
 	var bundle certificate.Bundle
 	var bundleErr error
 	if p.cluster.Spec.TLS.On() {
-		bundle, bundleErr = d.Certificates(ctx, p.cluster.Spec.TLS, manifest.DNSNames(p.cluster), p.Now)
+		bundle, bundleErr = d.Certificates(ctx, p.cluster.Spec.TLS, manifest.DNSNames(p.cluster))
 	}
 	if err := workload.Block(&p.state.Blocked, bundleErr); err != nil || (p.shared.UID == "" && (p.users == nil || bundleErr != nil)) {
 		return err

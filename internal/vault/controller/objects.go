@@ -113,11 +113,7 @@ func (p *pass) explainMissingPod(_ context.Context, d workload.Draft) error {
 	if at < 0 || p.set.UID == "" || !p.Pace.Stuck(p.Now) {
 		return nil
 	}
-	err := d.TryPod(p.state.Nodes[at].Name, &p.set.Spec.Template, nil)
-	if p.state.Refused = workload.ObstacleOf(err); p.state.Refused != nil {
-		return nil
-	}
-	return err
+	return workload.Block(&p.state.Refused, d.TryPod(p.state.Nodes[at].Name, &p.set.Spec.Template, nil))
 }
 
 // markPods points the Service at the active node, notes which etcd each node has read from, and has a kubelet mount

@@ -88,7 +88,7 @@ func (p *pass) listenerBundle(ctx context.Context, d workload.Draft) (certificat
 	case !options.On():
 		return certificate.Bundle{}, nil
 	case options.SecretName == "":
-		return d.Certificates(ctx, options, manifest.DNSNames(p.vault), p.Now)
+		return d.Certificates(ctx, options, manifest.DNSNames(p.vault))
 	}
 	secret, err := d.UserSecret(ctx, options.SecretName, "spec.tls.secretName")
 	if err != nil {

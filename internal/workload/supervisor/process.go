@@ -130,13 +130,6 @@ func (p *Process) EndsWithin(limit time.Duration) bool {
 	}
 }
 
-// Stop asks the server to stop, and kills it if it has not within a limit.
-func (p *Process) Stop(limit time.Duration) {
-	if p.Terminate(); !p.EndsWithin(limit) {
-		p.Kill()
-	}
-}
-
 // Kill returns once the server has ended.
 func (p *Process) Kill() {
 	p.Signal(syscall.SIGKILL)

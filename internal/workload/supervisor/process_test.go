@@ -77,11 +77,15 @@ func TestAChildThatLeftTheGroupDoesNotHideTheEnd(t *testing.T) {
 	must.Become(t, "the end", p.HasEnded)
 }
 
-func TestStopAsksAndThenKills(t *testing.T) {
+func TestAServerThatRefusesToStopRunsUntilItIsKilled(t *testing.T) {
 	willing, _ := started(t, "echo; exec sleep 100")
 	deaf, _ := started(t, "trap '' TERM; echo; exec sleep 100")
-	willing.Stop(time.Hour)
-	deaf.Stop(time.Millisecond)
+	willing.Terminate()
+	deaf.Terminate()
+	if !willing.EndsWithin(time.Hour) || deaf.EndsWithin(time.Millisecond) {
+		t.Error("The wrong one has ended.")
+	}
+	deaf.Kill()
 	if got := fmt.Sprint(willing.Wait(), ", ", deaf.Wait()); got != "signal: terminated, signal: killed" {
 		t.Errorf("Got %s.", got)
 	}
