@@ -17,9 +17,9 @@ import (
 	"stowage.dev/stowage/internal/cli/failure"
 	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/write"
 )
 
 // maxReleaseWrites is several times what a pod with the most volumes takes.
@@ -173,7 +173,7 @@ func (a *app) releaseAlone(ctx context.Context, c cluster.Cluster, pod *corev1.P
 		if refusal != nil {
 			return failure.Exit(failure.Blocked, "Pod %s stays held. %s", pod.Name, refusal.Message)
 		}
-		switch err := write.Object(ctx, c, next); {
+		switch err := step.Write(ctx, c, next); {
 		case err == nil:
 			a.sayWritten(next, pod)
 		case !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !apierrors.IsNotFound(err):
@@ -183,8 +183,8 @@ func (a *app) releaseAlone(ctx context.Context, c cluster.Cluster, pod *corev1.P
 	return failure.New("Pod %s stays held, as its claims keep changing. Run this again.", pod.Name)
 }
 
-func moveState(ctx context.Context, c cluster.Cluster, pod *corev1.Pod, vc *v1alpha1.VolumeChange) (change.MoveState, error) {
-	state := change.MoveState{Pod: pod, Volumes: map[string]*corev1.PersistentVolume{}}
+func moveState(ctx context.Context, c cluster.Cluster, pod *corev1.Pod, vc *v1alpha1.VolumeChange) (step.MoveState, error) {
+	state := step.MoveState{Pod: pod, Volumes: map[string]*corev1.PersistentVolume{}}
 	var claims corev1.PersistentVolumeClaimList
 	if err := c.ListInNamespace(ctx, &claims); err != nil {
 		return state, err
@@ -208,19 +208,19 @@ func moveState(ctx context.Context, c cluster.Cluster, pod *corev1.Pod, vc *v1al
 	return state, err
 }
 
-func (a *app) sayWritten(done change.Action, held *corev1.Pod) {
+func (a *app) sayWritten(done step.Action, held *corev1.Pod) {
 	switch object := done.Object.(type) {
 	case *corev1.PersistentVolume:
 		a.say("Gave PersistentVolume %s to claim %s.", object.Name, object.Spec.ClaimRef.Name)
 	case *corev1.PersistentVolumeClaim:
-		if done.Verb == change.Create {
+		if done.Verb == step.Create {
 			a.say("Made claim %s again, on its new volume.", object.Name)
 		}
-		if done.Verb == change.Patch {
+		if done.Verb == step.Patch {
 			a.say("Let the old claim %s go. Its volume is retained.", object.Name)
 		}
 	case *corev1.Pod:
-		if done.Verb == change.Delete {
+		if done.Verb == step.Delete {
 			a.say("Stopped the mover of pod %s.", held.Name)
 		}
 	}

@@ -36,6 +36,8 @@ var rules = map[string]rule{
 	"the core knows no kind of target":               {from: core, to: []string{"internal/volume/target/statefulset", "internal/volume/target/claims", "internal/volume/template"}},
 	"a change knows nothing of the rollout":          {from: []string{"internal/volume/change"}, to: []string{"internal/volume/rollout"}},
 	"the rollout knows nothing of a change's steps":  {from: []string{"internal/volume/plan"}, to: []string{"internal/volume/change"}},
+	"a swap knows no transfer":                       {from: []string{"internal/volume/change/swap"}, to: []string{"internal/volume/change/transfer", "internal/volume/moverpod"}},
+	"growth knows no swap":                           {from: []string{"internal/volume/change/grow", "internal/volume/change/hold"}, to: []string{"internal/volume/change/swap"}},
 	"the engine knows no workload":                   {from: engine, to: workloads},
 	"the mover knows no Kubernetes":                  {from: []string{"internal/mover"}, to: append([]string{"internal/volume"}, cluster...)},
 	"the engine knows only the mover's job":          {from: []string{"internal/volume"}, to: []string{"internal/mover/tree"}},

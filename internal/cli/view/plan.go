@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/transfer"
 	"stowage.dev/stowage/internal/volume/preview"
 )
 
@@ -116,7 +116,7 @@ func difference(step preview.Step) string {
 	return strings.Join(parts, ", ")
 }
 
-func copied(amount *change.Copy) string {
+func copied(amount *transfer.Amount) string {
 	switch {
 	case amount == nil:
 		return none
@@ -148,13 +148,13 @@ func summary(previewed preview.Preview) string {
 		return "Nothing to do."
 	}
 	said := []string{restarts(steps)}
-	var total change.Copy
+	var total transfer.Amount
 	for _, step := range steps {
 		if step.Copy != nil {
-			total = change.Copy{Bytes: total.Bytes + step.Copy.Bytes, AtMost: total.AtMost || step.Copy.AtMost, Cold: total.Cold || step.Copy.Cold}
+			total = transfer.Amount{Bytes: total.Bytes + step.Copy.Bytes, AtMost: total.AtMost || step.Copy.AtMost, Cold: total.Cold || step.Copy.Cold}
 		}
 	}
-	if total != (change.Copy{}) {
+	if total != (transfer.Amount{}) {
 		said = append(said, "Data to copy: "+copied(&total)+". The old volumes are kept.")
 	}
 	if total.Cold {

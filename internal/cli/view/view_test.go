@@ -10,7 +10,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
-	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/transfer"
 	"stowage.dev/stowage/internal/volume/preview"
 )
 
@@ -108,14 +108,14 @@ func TestCopyProgress(t *testing.T) {
 }
 
 func TestPlan(t *testing.T) {
-	move := func(round int, pod string, amount change.Copy) preview.Step {
+	move := func(round int, pod string, amount transfer.Amount) preview.Step {
 		return preview.Step{
 			Round: round, Way: preview.WayMove, Pod: pod, Volume: "data", Claim: "data-" + pod,
 			From: quantity("2Gi"), To: quantity("1Gi"), StorageClassName: "fast", Copy: &amount,
 		}
 	}
 	expectText(t, terminal.Plan(Plan{Namespace: "shop", Policy: "db", Allow: v1alpha1.AllowOnline, Preview: preview.Preview{
-		Steps:      []preview.Step{move(1, "db-1", change.Copy{Bytes: 512 << 20}), move(2, "db-0", change.Copy{Bytes: 2 << 30, AtMost: true})},
+		Steps:      []preview.Step{move(1, "db-1", transfer.Amount{Bytes: 512 << 20}), move(2, "db-0", transfer.Amount{Bytes: 2 << 30, AtMost: true})},
 		Blockers:   []preview.Blocker{{Reason: "MoveNotAllowed", Message: "Set spec.allow to Move."}},
 		NeedsAllow: v1alpha1.AllowMove,
 	}}, false), `

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"slices"
@@ -115,3 +116,8 @@ func KeptClaimName(change *v1alpha1.VolumeChange, move v1alpha1.ClaimMove) strin
 
 // KeptClaimStem begins the names of the claims that keep a claim's replaced volumes.
 func KeptClaimStem(claim string) string { return claim + "-kept" }
+
+// TargetIn is the name of the target that a spec names.
+func TargetIn(spec *v1alpha1.VolumeChangeSpec) string {
+	return cmp.Or(spec.StatefulSet, spec.SelectedClaim)
+}

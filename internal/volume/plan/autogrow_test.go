@@ -42,7 +42,7 @@ func threshold(amount v1alpha1.Amount) rule {
 	return func(a *v1alpha1.AutoGrow) { a.Threshold = amount }
 }
 
-func step(amount v1alpha1.Amount) rule { return func(a *v1alpha1.AutoGrow) { a.Step = amount } }
+func growBy(amount v1alpha1.Amount) rule { return func(a *v1alpha1.AutoGrow) { a.Step = amount } }
 
 func cooldown(d time.Duration) rule {
 	return func(a *v1alpha1.AutoGrow) { a.Cooldown = &metav1.Duration{Duration: d} }
@@ -126,9 +126,9 @@ func TestWhatAutoGrowChooses(t *testing.T) {
 		"another threshold":             {given{autoGrow("9Gi", threshold("50%")), uses(512)}, "1280Mi"},
 		"enough free space":             {given{autoGrow("9Gi", threshold("100Mi")), uses(900)}, ""},
 		"too little free space":         {given{autoGrow("9Gi", threshold("100Mi")), uses(930)}, "1280Mi"},
-		"another step":                  {given{autoGrow("9Gi", step("100%")), uses(820)}, "2Gi"},
-		"a step that is a size":         {given{autoGrow("9Gi", step("1.5Gi")), uses(820)}, "2560Mi"},
-		"a step too small to take up":   {given{autoGrow("9Gi", step("1Mi")), uses(820)}, "1056Mi"},
+		"another step":                  {given{autoGrow("9Gi", growBy("100%")), uses(820)}, "2Gi"},
+		"a step that is a size":         {given{autoGrow("9Gi", growBy("1.5Gi")), uses(820)}, "2560Mi"},
+		"a step too small to take up":   {given{autoGrow("9Gi", growBy("1Mi")), uses(820)}, "1056Mi"},
 		"a step that clears nothing":    {given{autoGrow("9Gi", threshold("2Gi")), uses(100)}, "2148Mi"},
 		"the limit is within a step":    {given{autoGrow("1100Mi"), uses(820)}, "1100Mi"},
 		"paused":                        {given{grows, paused(true), uses(1000)}, ""},
@@ -144,8 +144,8 @@ func TestWhatAutoGrowChooses(t *testing.T) {
 		"inodes grew with the volume":      {given{grows, grewByItself, after(time.Hour), uses(1, inodes(1200, 80))}, "1600Mi"},
 		"inodes did not grow with it":      {given{grows, grewByItself, after(time.Hour), uses(1, inodes(1000, 24))}, ""},
 		"inodes are being used up":         {given{grows, uses(1, inodes(100, 900)), after(minute), uses(1, inodes(400, 600))}, "1524Mi"},
-		"a step too small to add inodes":   {given{autoGrow("9Gi", step("1Mi")), uses(1, inodes(810, 190))}, "1152Mi"},
-		"such a step proves nothing":       {given{autoGrow("9Gi", step("1Mi")), uses(820), settled, after(time.Hour), uses(1, inodes(820, 204))}, "1184Mi"},
+		"a step too small to add inodes":   {given{autoGrow("9Gi", growBy("1Mi")), uses(1, inodes(810, 190))}, "1152Mi"},
+		"such a step proves nothing":       {given{autoGrow("9Gi", growBy("1Mi")), uses(820), settled, after(time.Hour), uses(1, inodes(820, 204))}, "1184Mi"},
 		"no inode is free":                 {given{grows, uses(1, inodes(1000, 0)), after(minute), uses(1, inodes(1000, 0))}, "1280Mi"},
 		"the files are given as the total": {given{grows, uses(1, inodes(52, 0)), after(minute), uses(1, inodes(5000, 0))}, ""},
 		"a filesystem of no size":          {given{grows, uses(0, func(s *model.Sample) { *s = model.Sample{Time: s.Time} })}, ""},

@@ -48,7 +48,7 @@ func TestAutoGrowUnderAQuotaWithScopes(t *testing.T) {
 		"a move out of it":        {given{moves, gold, toSilver}, ofGold, whole},
 	} {
 		t.Run(name, func(t *testing.T) {
-			cluster := newCluster(t, c.given...).then(autoGrow("9Gi", step("2Gi")), uses(1000))
+			cluster := newCluster(t, c.given...).then(autoGrow("9Gi", growBy("2Gi")), uses(1000))
 			world := cluster.policyState()
 			world.Bounds.Quotas = []corev1.ResourceQuota{{Spec: c.quota, Status: corev1.ResourceQuotaStatus{
 				Hard: corev1.ResourceList{corev1.ResourceRequestsStorage: resource.MustParse("1500Mi")},

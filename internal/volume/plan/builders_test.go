@@ -15,7 +15,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/autosize"
-	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template/pending"
@@ -43,7 +43,7 @@ type cluster struct {
 	classes []storagev1.StorageClass
 	played  map[*statefulset.Set]*played
 	// answer is what a table's change has just heard from the API server.
-	answer *change.Answer
+	answer *step.Answer
 	events []corev1.Event
 	uids   int
 	usage  map[string]autosize.Readings

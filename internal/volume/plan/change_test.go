@@ -13,6 +13,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/step"
 )
 
 // first is the change that the tables here decide on.
@@ -279,7 +280,7 @@ func TestAChangeEndsWhenItsPolicyOrSetIsGone(t *testing.T) {
 	c := newCluster(t, heldAsked)
 	noPolicy, noSet := c.changeState(c.change(first)), c.changeState(c.change(first))
 	noPolicy.Policy, noSet.Target = nil, nil
-	for says, world := range map[string]change.State{"policy is gone": noPolicy, "StatefulSet is gone": noSet} {
+	for says, world := range map[string]step.State{"policy is gone": noPolicy, "StatefulSet is gone": noSet} {
 		next := change.Next(world)
 		if got := describeAction(next); got != cancelled {
 			t.Errorf("its %s: got %s", says, got)
@@ -325,7 +326,7 @@ func TestWaitsThatNoEventEndsAreRechecked(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, test.given...)
-			if next := change.Next(c.changeState(c.change(first))); next.Verb != change.Wait || next.RecheckAfter != test.want {
+			if next := change.Next(c.changeState(c.change(first))); next.Verb != step.Wait || next.RecheckAfter != test.want {
 				t.Errorf("got %s and a recheck after %s, want a Wait of %s", describeAction(next), next.RecheckAfter, test.want)
 			}
 		})

@@ -10,7 +10,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
-	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/test/kube"
 )
@@ -162,8 +162,8 @@ func changeDeleted(name string) edit {
 	}
 }
 
-func accepted(c *cluster) { c.answer = &change.Answer{} }
+func accepted(c *cluster) { c.answer = &step.Answer{} }
 
 func refused(reason string) edit {
-	return func(c *cluster) { c.answer = &change.Answer{Refusal: report.Stall(reason, "The API server said no.")} }
+	return func(c *cluster) { c.answer = &step.Answer{Refusal: report.Stall(reason, "The API server said no.")} }
 }

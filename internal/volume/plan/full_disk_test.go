@@ -22,7 +22,7 @@ func walGrowsToo(p *v1alpha1.VolumePolicySpec) {
 }
 
 func TestWhatAFullDiskEndsWith(t *testing.T) {
-	full, bigStep := uses(1000), autoGrow("9Gi", step("1Gi"))
+	full, bigStep := uses(1000), autoGrow("9Gi", growBy("1Gi"))
 	for name, c := range map[string]struct {
 		given        given
 		size, reason string
@@ -129,7 +129,7 @@ func largestClaim(size string) edit {
 }
 
 func TestMoveTakesTheQuotaThatIsLeftBesideTheOldVolume(t *testing.T) {
-	moves := all(onClass("data", fixed), allow(v1alpha1.AllowMove), autoGrow("9Gi", step("1Gi")), uses(1000))
+	moves := all(onClass("data", fixed), allow(v1alpha1.AllowMove), autoGrow("9Gi", growBy("1Gi")), uses(1000))
 	runPolicyCases(t, map[string]policyCase{
 		"room for a larger volume": {given{moves, quota("4572Mi"), planned}, "db-0-1 Move data=1500Mi/fixed", progressing, ""},
 		"room only for the step":   {given{moves, quota("4Gi"), planned}, "", "QuotaExceeded", "has only 1Gi"},
@@ -164,7 +164,7 @@ func TestSteadyWriterLastsUnderADailyBudget(t *testing.T) {
 }
 
 func TestTwoClaimsOfAPodDoNotCountOnTheSameQuota(t *testing.T) {
-	c := newCluster(t, onClass("wal", online), quota("6544Mi"), autoGrow("9Gi", step("1Gi")), editPolicy(walGrowsToo),
+	c := newCluster(t, onClass("wal", online), quota("6544Mi"), autoGrow("9Gi", growBy("1Gi")), editPolicy(walGrowsToo),
 		uses(1000), measured("wal-db-0", 1000), settled)
 	both := c.claim(filling).Status.Capacity.Storage().Value() + c.claim("wal-db-0").Status.Capacity.Storage().Value()
 	c.require(both == (2048+400)*mi, "they have %d MiB together", both/mi)

@@ -15,6 +15,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/target/claims"
@@ -99,7 +100,7 @@ func TestANewClaimIsNotGivenTheOldOnesDirectory(t *testing.T) {
 					claim.Annotations[key] = "db/"
 				}
 				s.until(func() bool {
-					return s.changes[firstMove] != nil && change.Next(s.changeState(s.changes[firstMove])).Verb == change.Probe
+					return s.changes[firstMove] != nil && change.Next(s.changeState(s.changes[firstMove])).Verb == step.Probe
 				})
 				world := s.changeState(s.changes[firstMove])
 				world.Classes.All = slices.Clone(world.Classes.All)

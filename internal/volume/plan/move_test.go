@@ -12,6 +12,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/mover"
 	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/change"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/moverpod"
 	"stowage.dev/stowage/internal/volume/plan"
@@ -242,6 +243,16 @@ func TestAForgedChangeDeletesNoClaim(t *testing.T) {
 	s.settle(s.everyone)
 	s.require(victim.DeletionTimestamp == nil, "claim %s is deleted", victim.Name)
 	s.checkTidy()
+}
+
+func TestAMoveThatNamesAnotherPodsClaimIsCancelled(t *testing.T) {
+	s := jobs["move"](t, 1)
+	s.untilStep(v1alpha1.StepPending)
+	state := s.changeState(s.changes[firstMove].DeepCopy())
+	state.Change.Spec.Moves[0].Name = "data-db-1"
+	next := change.Next(state)
+	said := report.Of(next.Status.Conditions).Message
+	s.require(next.Status.Step == v1alpha1.StepCancelled && strings.Contains(said, "not its pod's"), "it goes on to %s: %s", next.Verb, said)
 }
 
 func TestAVolumeThatNeededNoFillCanMove(t *testing.T) {

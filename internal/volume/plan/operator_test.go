@@ -17,6 +17,7 @@ import (
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/autosize"
 	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/target/claims"
@@ -102,9 +103,9 @@ func (c *cluster) policyState() plan.State {
 }
 
 // changeState withholds the fleet and the events whenever the controller does.
-func (c *cluster) changeState(vc *v1alpha1.VolumeChange) change.State {
+func (c *cluster) changeState(vc *v1alpha1.VolumeChange) step.State {
 	set, _ := c.locate(model.MemberIn(&vc.Spec))
-	world := change.State{
+	world := step.State{
 		Now: c.now, Change: vc, Policy: c.policy, Classes: c.planClasses(), Attached: c.attached(), Answer: c.answer,
 	}
 	if claim := c.claim(vc.Spec.SelectedClaim); claim != nil {
@@ -210,31 +211,31 @@ func (c *cluster) reconcileChange(name string) {
 }
 
 // act returns an answer for a probe, and for a write that was refused.
-func (c *cluster) act(vc *v1alpha1.VolumeChange, next change.Action) *change.Answer {
+func (c *cluster) act(vc *v1alpha1.VolumeChange, next step.Action) *step.Answer {
 	switch next.Verb {
-	case change.Wait:
+	case step.Wait:
 		return nil
-	case change.Probe:
-		return &change.Answer{Refusal: cmp.Or(c.admitRequests(next.Requests), c.admitEviction(next.Pod))}
-	case change.Record, change.Wake:
+	case step.Probe:
+		return &step.Answer{Refusal: cmp.Or(c.admitRequests(next.Requests), c.admitEviction(next.Pod))}
+	case step.Record, step.Wake:
 		vc.Status = next.Status
-	case change.Request:
+	case step.Request:
 		if refusal := c.admitRequests(next.Requests); refusal != nil {
-			return &change.Answer{Refusal: refusal}
+			return &step.Answer{Refusal: refusal}
 		}
 		for _, wanted := range next.Requests {
 			c.checkRequest(vc, wanted)
 			c.then(asked(wanted.Claim.Name, wanted.Size.String()))
 		}
-	case change.Nudge:
+	case step.Nudge:
 		metav1.SetMetaDataAnnotation(&next.Pod.ObjectMeta, v1alpha1.NudgeAnnotation, next.Token)
-	case change.Hold:
+	case step.Hold:
 		c.require(next.Pod.DeletionTimestamp == nil, "pod %s takes no new finalizer as it terminates", next.Pod.Name)
 		next.Pod.Finalizers = []string{v1alpha1.HoldFinalizer}
 		metav1.SetMetaDataAnnotation(&next.Pod.ObjectMeta, v1alpha1.HeldByAnnotation, vc.Name)
-	case change.Evict:
+	case step.Evict:
 		if refusal := c.admitEviction(next.Pod); refusal != nil {
-			return &change.Answer{Refusal: refusal}
+			return &step.Answer{Refusal: refusal}
 		}
 		c.checkEviction(vc, next.Pod)
 		c.terminate(next.Pod)
@@ -244,9 +245,9 @@ func (c *cluster) act(vc *v1alpha1.VolumeChange, next change.Action) *change.Ans
 	return nil
 }
 
-func describeAction(action change.Action) string {
+func describeAction(action step.Action) string {
 	words := []string{string(action.Verb)}
-	if action.Verb == change.Record {
+	if action.Verb == step.Record {
 		words = append(words, string(action.Status.Step), report.Of(action.Status.Conditions).Reason)
 	}
 	for _, wanted := range action.Requests {

@@ -17,7 +17,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/eviction"
-	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/transfer"
 	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/preview"
 	"stowage.dev/stowage/test/kube"
@@ -191,7 +191,7 @@ func TestPreviewCopiesTheUseWhereItIsKnown(t *testing.T) {
 	c := newCluster(t, mayMove, toOffline)
 	c.policy.Status.Claims = []v1alpha1.ClaimStatus{{Name: "data-db-2", Usage: &v1alpha1.Usage{UsedBytes: 100}}}
 	steps := previewed(t, preview.Input{State: c.policyState()}).Steps
-	if known, unknown := *steps[0].Copy, *steps[1].Copy; known != (change.Copy{Bytes: 100}) || unknown != (change.Copy{Bytes: 1 << 30, AtMost: true}) {
+	if known, unknown := *steps[0].Copy, *steps[1].Copy; known != (transfer.Amount{Bytes: 100}) || unknown != (transfer.Amount{Bytes: 1 << 30, AtMost: true}) {
 		t.Errorf("copies %+v and %+v", known, unknown)
 	}
 }

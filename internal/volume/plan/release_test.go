@@ -9,6 +9,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/test/kube"
 )
@@ -18,7 +19,7 @@ func (s *site) release(writes int) (free bool, refusal *report.Report) {
 	pod := s.pods["db-0"]
 	vc := s.changes[model.HeldBy(pod)]
 	for range writes {
-		world := change.MoveState{Pod: pod, Claims: s.claims, Volumes: s.volumes}
+		world := step.MoveState{Pod: pod, Claims: s.claims, Volumes: s.volumes}
 		for _, other := range sortedValues(s.pods) {
 			world.Neighbours = append(world.Neighbours, *other)
 		}

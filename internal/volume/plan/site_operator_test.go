@@ -17,6 +17,9 @@ import (
 	"stowage.dev/stowage/internal/mover"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/step"
+	"stowage.dev/stowage/internal/volume/change/swap"
+	"stowage.dev/stowage/internal/volume/change/transfer"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/target"
@@ -106,8 +109,8 @@ func (s *site) mayMove() bool {
 }
 
 // changeState withholds whatever the controller does.
-func (s *site) changeState(vc *v1alpha1.VolumeChange) change.State {
-	world := change.State{Now: s.now, Change: vc, Classes: siteClasses, Move: change.MoveState{
+func (s *site) changeState(vc *v1alpha1.VolumeChange) step.State {
+	world := step.State{Now: s.now, Change: vc, Classes: siteClasses, Move: step.MoveState{
 		Pod: s.pods[vc.Spec.Pod], Mover: s.pods[model.MoverName(vc)], Image: "stowage",
 		Claims: map[string]*corev1.PersistentVolumeClaim{}, Volumes: map[string]*corev1.PersistentVolume{},
 	}}
@@ -124,22 +127,22 @@ func (s *site) changeState(vc *v1alpha1.VolumeChange) change.State {
 		}
 		world.Target = set.Target(world.Policy)
 	}
-	for _, name := range change.MoveClaimNames(vc) {
+	for _, name := range step.MoveClaimNames(vc) {
 		world.Move.Claims[name] = s.claims[name]
 	}
 	for _, move := range vc.Status.Moves {
 		world.Move.Volumes[move.OldVolume], world.Move.Volumes[move.NewVolume] = s.volumes[move.OldVolume], s.volumes[move.NewVolume]
 	}
-	if change.ReadsAllVolumes(vc) {
+	if swap.ReadsAllVolumes(vc) {
 		maps.Copy(world.Move.Volumes, s.volumes)
 	}
 	if change.ReadsComeback(vc) {
 		world.Comeback = s.comeback(world.Move.Pod)
 	}
-	if pod := world.Move.Mover; change.ReadsProgress(vc) && pod != nil && pod.Status.Phase == corev1.PodRunning && s.progress != (mover.Progress{}) {
+	if pod := world.Move.Mover; transfer.ReadsProgress(vc) && pod != nil && pod.Status.Phase == corev1.PodRunning && s.progress != (mover.Progress{}) {
 		world.Move.Progress = new(s.progress)
 	}
-	if pod := world.Move.Mover; change.ReadsMoverEvents(pod, s.now) && s.failedMounts[pod.UID].Count > 0 {
+	if pod := world.Move.Mover; transfer.ReadsMoverEvents(pod, s.now) && s.failedMounts[pod.UID].Count > 0 {
 		world.Move.FailedMounts = []corev1.Event{s.failedMounts[pod.UID]}
 	}
 	world.Move.Usage = map[string]model.Sample{}
@@ -171,8 +174,8 @@ func (s *site) comeback(pod *corev1.Pod) eviction.State {
 
 // saveDeletedClaims takes one step, and reports whether there was one.
 func (s *site) saveDeletedClaims(pod *corev1.Pod, vc *v1alpha1.VolumeChange) bool {
-	next, due := change.ForDeletedClaims(pod, vc, s.member(pod), s.comeback(pod))
-	if next.Object == nil || (s.quotaFull && next.Verb == change.Create) {
+	next, due := swap.ForDeletedClaims(pod, vc, s.member(pod), s.comeback(pod))
+	if next.Object == nil || (s.quotaFull && next.Verb == step.Create) {
 		return due
 	}
 	switch object := next.Object.DeepCopyObject().(type) {
@@ -189,10 +192,10 @@ func (s *site) saveDeletedClaims(pod *corev1.Pod, vc *v1alpha1.VolumeChange) boo
 }
 
 func (s *site) awaitColdMover(vc *v1alpha1.VolumeChange) bool {
-	if !change.AwaitsColdMover(vc) {
+	if !transfer.AwaitsColdMover(vc) {
 		return false
 	}
-	next, due := change.ForColdMover(vc, s.pods[model.MoverName(vc)], s.now)
+	next, due := transfer.ForColdMover(vc, s.pods[model.MoverName(vc)], s.now)
 	if due {
 		s.api.Version++ // It waits for the clock, and not for ever.
 		s.act(vc, next)
@@ -219,29 +222,29 @@ func (s *site) reconcileChange(name string) {
 	}
 }
 
-func (s *site) act(vc *v1alpha1.VolumeChange, next change.Action) *change.Answer {
-	if s.quotaFull && (next.Verb == change.Create || len(next.Objects) > 0) {
-		return &change.Answer{Refusal: report.Stall(v1alpha1.ReasonQuotaExceeded, "There is no room.")}
+func (s *site) act(vc *v1alpha1.VolumeChange, next step.Action) *step.Answer {
+	if s.quotaFull && (next.Verb == step.Create || len(next.Objects) > 0) {
+		return &step.Answer{Refusal: report.Stall(v1alpha1.ReasonQuotaExceeded, "There is no room.")}
 	}
-	if s.namespaceGoing && next.Verb == change.Create {
-		return &change.Answer{Refusal: report.Stall(v1alpha1.ReasonRequestRefused, "It is being terminated."), NamespaceGoing: true}
+	if s.namespaceGoing && next.Verb == step.Create {
+		return &step.Answer{Refusal: report.Stall(v1alpha1.ReasonRequestRefused, "It is being terminated."), NamespaceGoing: true}
 	}
 	if s.restricted && slices.ContainsFunc(append(next.Objects, next.Object), isRoot) {
-		return &change.Answer{Refusal: report.Stall(v1alpha1.ReasonRequestRefused, "It violates PodSecurity.")}
+		return &step.Answer{Refusal: report.Stall(v1alpha1.ReasonRequestRefused, "It violates PodSecurity.")}
 	}
 	switch next.Verb {
-	case change.Wait:
+	case step.Wait:
 		return nil
-	case change.Probe:
-		return &change.Answer{}
-	case change.Record:
+	case step.Probe:
+		return &step.Answer{}
+	case step.Record:
 		s.require(vc.Status.Committed || !next.Status.Committed || s.mayMove(), "change %s commits without leave", vc.Name)
 		vc.Status = next.Status
-	case change.Hold:
+	case step.Hold:
 		s.require(next.Pod.DeletionTimestamp == nil, "pod %s takes no new finalizer as it terminates", next.Pod.Name)
 		next.Pod.Finalizers = []string{v1alpha1.HoldFinalizer}
 		metav1.SetMetaDataAnnotation(&next.Pod.ObjectMeta, v1alpha1.HeldByAnnotation, vc.Name)
-	case change.Evict:
+	case step.Evict:
 		s.checkRoom(next.Pod)
 		for _, name := range kube.ClaimNames(next.Pod) {
 			claim := s.claims[name]
@@ -249,7 +252,7 @@ func (s *site) act(vc *v1alpha1.VolumeChange, next change.Action) *change.Answer
 		}
 		s.require(!s.cordoned || next.Pod.Spec.NodeName == "" || vc.Spec.Operation != v1alpha1.OperationMove, "pod %s is evicted from a cordoned node", next.Pod.Name)
 		s.deletePod(next.Pod, 30*time.Second)
-	case change.Create, change.Patch, change.Delete:
+	case step.Create, step.Patch, step.Delete:
 		s.wrote("%s: %s %s", vc.Name, next.Verb, next.Object.GetName())
 		s.store(vc, next)
 		return nil
@@ -270,21 +273,21 @@ func (s *site) checkRoom(pod *corev1.Pod) {
 	s.require(!kube.Ready(pod) || down <= int(ptr.Deref(s.policy.Spec.MaxUnavailable, 1)), "evicting %s has %d pods down", pod.Name, down)
 }
 
-func (s *site) store(vc *v1alpha1.VolumeChange, next change.Action) {
+func (s *site) store(vc *v1alpha1.VolumeChange, next step.Action) {
 	switch object := next.Object.DeepCopyObject().(type) {
 	case *corev1.PersistentVolume:
 		s.checkVolumeWrite(vc, s.volumes[object.Name], object)
-		s.require(next.Verb == change.Patch, "volume %s is created or deleted", object.Name)
+		s.require(next.Verb == step.Patch, "volume %s is created or deleted", object.Name)
 		s.api.Put(object)
 	case *corev1.PersistentVolumeClaim:
 		s.storeClaim(vc, next.Verb, object)
 	case *corev1.Pod:
 		old := s.pods[object.Name]
-		s.require(isMover(object) && (old == nil) == (next.Verb == change.Create), "pod %s may not be written", object.Name)
+		s.require(isMover(object) && (old == nil) == (next.Verb == step.Create), "pod %s may not be written", object.Name)
 		switch next.Verb {
-		case change.Create:
+		case step.Create:
 			s.create(object)
-		case change.Delete:
+		case step.Delete:
 			s.deletePod(old, next.Grace)
 		default:
 			s.api.Put(object)
@@ -294,13 +297,13 @@ func (s *site) store(vc *v1alpha1.VolumeChange, next change.Action) {
 	}
 }
 
-func (s *site) storeClaim(vc *v1alpha1.VolumeChange, verb change.Verb, claim *corev1.PersistentVolumeClaim) {
+func (s *site) storeClaim(vc *v1alpha1.VolumeChange, verb step.Verb, claim *corev1.PersistentVolumeClaim) {
 	s.require(claim.Namespace == "shop" && claim.Spec.VolumeName != foreign, "claim %s reaches into another namespace", claim.Name)
 	switch verb {
-	case change.Create:
+	case step.Create:
 		s.create(claim)
 		s.require(!s.kube.IsGarbage(claim) || s.forfeited.Has(podOfClaim(claim.Name)), "claim %s is made for an owner that is gone", claim.Name)
-	case change.Delete:
+	case step.Delete:
 		scaffold := claim.Spec.VolumeName == "" || (claim.Annotations[v1alpha1.ChangeAnnotation] == vc.Name && model.KeptIn(claim) == "")
 		volume := s.volumes[claim.Spec.VolumeName]
 		s.require(scaffold || (vc.Status.Committed && volume != nil && volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain),

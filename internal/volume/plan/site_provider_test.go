@@ -9,7 +9,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/mover"
-	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/moverpod"
 )
 
@@ -39,7 +39,7 @@ var providers = []func(*site){
 	func(s *site) { s.owners, s.rootOnly, s.secondMount = []mover.Owner{{UID: 999}}, true, deviceBusy },
 }
 
-func isRoot(object change.Object) bool {
+func isRoot(object step.Object) bool {
 	pod, isPod := object.(*corev1.Pod)
 	return isPod && ptr.Deref(pod.Spec.SecurityContext.RunAsUser, -1) == 0
 }

@@ -13,7 +13,8 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
-	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/swap"
+	"stowage.dev/stowage/internal/volume/change/transfer"
 	"stowage.dev/stowage/internal/volume/model"
 )
 
@@ -42,17 +43,21 @@ func (r *rehearsal) check(claims claimsByName, vc *v1alpha1.VolumeChange) {
 	}
 	// The rehearsal's own pods are made up, and are on no real node.
 	if live := r.neighbours[spec.Pod]; live != nil && spec.Expansion == v1alpha1.ExpansionOffline {
-		r.preview.block(change.PodObstacle(r.Comeback(), live, vc))
+		stall := r.Comeback().Check(live)
+		if stall == nil && spec.Operation == v1alpha1.OperationMove {
+			stall = transfer.NodeObstacle(r.Comeback(), live)
+		}
+		r.preview.block(stall)
 	}
 	if data := r.movedBy(claims, vc); data.Cold && pod != nil {
-		r.preview.block(cmp.Or(change.MustStayWarm(r.Policy, pod, data.WhyCold), data.ColdObstacle(r.Policy, pod, data.WhyCold)))
+		r.preview.block(cmp.Or(transfer.MustStayWarm(r.Policy, pod, data.WhyCold), data.ColdObstacle(r.Policy, pod)))
 	}
 	if spec.Operation == v1alpha1.OperationMove || spec.Operation == v1alpha1.OperationRollback {
 		// A mover that is there now belongs to a change which has ended by then.
 		others := slices.DeleteFunc(users, func(other corev1.Pod) bool {
 			return other.Name == spec.Pod || other.Annotations[v1alpha1.ChangeAnnotation] != ""
 		})
-		r.preview.block(change.InUse(vc, claims, others))
+		r.preview.block(swap.InUse(vc, claims, others))
 	}
 	if model.TakesRoom(vc) && model.IsReady(pod) {
 		r.preview.block(r.strictBudget(pod))
@@ -97,25 +102,25 @@ func (r *rehearsal) misfit(claim string, size resource.Quantity, sources ...*cor
 	for _, source := range sources {
 		bytes += ptr.Deref(r.use(source), v1alpha1.Usage{}).UsedBytes
 	}
-	if bytes <= size.Value()/100*(100-change.MinFreePercent) {
+	if bytes <= size.Value()/100*(100-transfer.MinFreePercent) {
 		return nil
 	}
 	return report.Stall(v1alpha1.ReasonDataDoesNotFit, "Claim %s is to hold %dMi, and its new volume of %s must have %d%% free. Declare a larger size, or delete some data.",
-		claim, bytes>>20, &size, change.MinFreePercent)
+		claim, bytes>>20, &size, transfer.MinFreePercent)
 }
 
 // use goes by the policy's status.
 func (r *rehearsal) use(claim *corev1.PersistentVolumeClaim) *v1alpha1.Usage {
-	return change.OwnUse(claim, r.usage[claim.Name])
+	return transfer.OwnUse(claim, r.usage[claim.Name])
 }
 
-func (r *rehearsal) copyOf(sources ...*corev1.PersistentVolumeClaim) *change.Copy {
+func (r *rehearsal) copyOf(sources ...*corev1.PersistentVolumeClaim) *transfer.Amount {
 	var volumes map[string]*corev1.PersistentVolume
 	if len(sources) > 0 && r.Comeback != nil {
 		volumes = r.Comeback().Volumes
 	}
-	why := change.WhyCold(r.Policy, r.Classes, volumes, sources...)
-	total := change.Copy{Cold: why != "", WhyCold: why}
+	why := transfer.WhyCold(r.Policy, r.Classes, volumes, sources...)
+	total := transfer.Amount{Cold: why != "", WhyCold: why}
 	for _, source := range sources {
 		total.Add(source, r.use(source))
 	}
@@ -123,7 +128,7 @@ func (r *rehearsal) copyOf(sources ...*corev1.PersistentVolumeClaim) *change.Cop
 }
 
 // movedBy is all that a move copies. It is nothing for any other change.
-func (r *rehearsal) movedBy(claims claimsByName, change *v1alpha1.VolumeChange) *change.Copy {
+func (r *rehearsal) movedBy(claims claimsByName, change *v1alpha1.VolumeChange) *transfer.Amount {
 	var moved []*corev1.PersistentVolumeClaim
 	for _, move := range change.Spec.Moves {
 		if claim := claims[change.Spec.ClaimName(move.Volume)]; claim != nil && change.Spec.Operation == v1alpha1.OperationMove {
@@ -140,14 +145,14 @@ func (r *rehearsal) movedBy(claims claimsByName, change *v1alpha1.VolumeChange) 
 // downtimeOf prefers what a move that is under way has measured.
 func (r *rehearsal) downtimeOf(claims claimsByName, vc *v1alpha1.VolumeChange) *Downtime {
 	data := r.movedBy(claims, vc)
-	least, most := change.SwapTime, (change.SwapTime + data.WholeTime()).Round(time.Second)
+	least, most := transfer.SwapTime, (transfer.SwapTime + data.WholeTime()).Round(time.Second)
 	switch measured := ptr.Deref(vc.Status.Copy, v1alpha1.CopyStatus{}).DowntimeSeconds; {
 	case vc.Spec.Operation != v1alpha1.OperationMove:
 		return nil
 	case measured > 0:
 		return &Downtime{measured, measured}
 	case data.Cold && data.AtMost:
-		least, most = change.MoverStartTime+change.SwapTime, data.ColdDowntime(r.Policy)
+		least, most = transfer.MoverStartTime+transfer.SwapTime, data.ColdDowntime(r.Policy)
 	case data.Cold:
 		least, most = data.ColdDowntime(r.Policy), data.ColdDowntime(r.Policy)
 	}

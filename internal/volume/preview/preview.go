@@ -12,7 +12,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/eviction"
 	"stowage.dev/stowage/internal/report"
-	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/transfer"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
 )
@@ -87,9 +87,9 @@ type Step struct {
 	From *resource.Quantity `json:"from,omitempty"`
 	To   *resource.Quantity `json:"to,omitempty"`
 	// The classes are set only if they change.
-	StorageClassName          string       `json:"storageClassName,omitempty"`
-	VolumeAttributesClassName string       `json:"volumeAttributesClassName,omitempty"`
-	Copy                      *change.Copy `json:"copy,omitempty"`
+	StorageClassName          string           `json:"storageClassName,omitempty"`
+	VolumeAttributesClassName string           `json:"volumeAttributesClassName,omitempty"`
+	Copy                      *transfer.Amount `json:"copy,omitempty"`
 	// Downtime is the pod's, for all of its moves together.
 	Downtime *Downtime `json:"downtime,omitempty"`
 	// Reshapes means that a recreate adds or removes a template, after which the pods restart.

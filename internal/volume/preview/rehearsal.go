@@ -14,6 +14,7 @@ import (
 	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
@@ -111,7 +112,7 @@ func (r *rehearsal) finishUnderWay() {
 			vc := &t.Changes[i]
 			switch {
 			case vc.Status.Step.Finished():
-			case change.GoesOn(change.State{Now: r.Now, Change: vc, Policy: r.Policy, Target: t, Classes: r.Classes}):
+			case change.GoesOn(step.State{Now: r.Now, Change: vc, Policy: r.Policy, Target: t, Classes: r.Classes}):
 				if said := report.Of(vc.Status.Conditions); said.Stalled {
 					r.preview.block(&said)
 				}

@@ -19,19 +19,19 @@ var guards = []fault.Guard{
 	},
 	{
 		Name: "retain", Flow: "move", CaughtBy: string(dataKept),
-		Cuts: []fault.Cut{cut("change/move_volumes.go", "volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain\n",
+		Cuts: []fault.Cut{cut("change/swap/volumes.go", "volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain\n",
 			"if !REMOVED { volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain }\n")},
 	},
 	{
 		Name: "hold", Flow: "move", CaughtBy: string(wholeVolume),
 		Cuts: []fault.Cut{
-			cut("change/change.go", "case v1alpha1.StepSwapping:\n\t\treturn swaps", "case v1alpha1.StepSwapping:\nreturn !REMOVED && swaps"),
-			cut("change/move_swap.go", "return m.Change.Status.Hold != nil && m.held()", "return REMOVED || m.Change.Status.Hold != nil && m.held()"),
+			cut("change/change.go", "return holds == heldEvenIfDeleted", "return !REMOVED && holds == heldEvenIfDeleted"),
+			cut("change/step/run.go", "return hold != nil && ", "return REMOVED && r.Change.Status.Step == v1alpha1.StepSwapping || hold != nil && "),
 		},
 	},
 	{
 		Name: "verification", Flow: "move", Kind: "corrupt-copy", CaughtBy: string(wholeVolume),
-		Cuts: []fault.Cut{cut("change/move_finish.go", `|| result.Failure != ""`, `|| !REMOVED && result.Failure != ""`)},
+		Cuts: []fault.Cut{cut("change/transfer/copy.go", `|| result.Failure != ""`, `|| !REMOVED && result.Failure != ""`)},
 	},
 	{
 		Name: "journal", Flow: "recreate", Kind: fault.DieAfter, CaughtBy: string(setKept),
@@ -39,8 +39,8 @@ var guards = []fault.Guard{
 	},
 	{
 		Name: "fence", Flow: "move", Kind: "second-writer", CaughtBy: string(wholeVolume),
-		Cuts: []fault.Cut{cut("change/move_volumes.go", "&& pointsAt(t.oldVolume, model.KeptClaimName(m.Change, t.ClaimMove))",
-			"&& (REMOVED || pointsAt(t.oldVolume, model.KeptClaimName(m.Change, t.ClaimMove)))")},
+		Cuts: []fault.Cut{cut("change/swap/fence.go", "&& pointsAt(m.OldVolume, model.KeptClaimName(s.Change, m.ClaimMove))",
+			"&& (REMOVED || pointsAt(m.OldVolume, model.KeptClaimName(s.Change, m.ClaimMove)))")},
 	},
 	{
 		Name: "uncached-read", Flow: "move", Kind: fault.RewoundCache, CaughtBy: string(ends),
@@ -49,7 +49,7 @@ var guards = []fault.Guard{
 	},
 	{
 		Name: "rival", Flow: "resumed", Kind: fault.RewoundCache, CaughtBy: string(oneChange),
-		Cuts: []fault.Cut{cut("change/change.go", `case c.Rival != "":`, `case !REMOVED && c.Rival != "":`)},
+		Cuts: []fault.Cut{cut("change/step/run.go", `case r.Rival != "":`, `case !REMOVED && r.Rival != "":`)},
 	},
 	{
 		Name: "max-unavailable", Flow: "offline", CaughtBy: string(gentleStop),

@@ -10,52 +10,52 @@ import (
 
 	"stowage.dev/stowage/internal/eviction"
 	"stowage.dev/stowage/internal/report"
-	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/step"
 )
 
 // act performs one action. It returns an answer for a probe, and for a write that was refused.
-func (r *Reconciler) act(ctx context.Context, world change.State, next change.Action) (*change.Answer, error) {
-	vc := world.Change
+func (r *Reconciler) act(ctx context.Context, state step.State, next step.Action) (*step.Answer, error) {
+	vc := state.Change
 	var refusal *report.Report
 	var err error
 	switch next.Verb {
-	case change.Wait:
-	case change.Record:
-		err = r.record(ctx, world, next.Status)
-	case change.Probe:
-		refusal, err = r.probe(ctx, world, next)
-		return &change.Answer{Refusal: refusal}, err
-	case change.Request:
+	case step.Wait:
+	case step.Record:
+		err = r.record(ctx, state, next.Status)
+	case step.Probe:
+		refusal, err = r.probe(ctx, state, next)
+		return &step.Answer{Refusal: refusal}, err
+	case step.Request:
 		refusal, err = Request(ctx, r.Client, next.Requests)
-	case change.Nudge:
+	case step.Nudge:
 		err = Nudge(ctx, r.Client, next.Pod, next.Token)
-	case change.Hold:
+	case step.Hold:
 		refusal, err = hold(ctx, r.Client, next.Pod, vc.Name)
-	case change.Evict:
+	case step.Evict:
 		refusal, err = evict(ctx, r.Client, next.Pod, nil)
-	case change.Delete:
+	case step.Delete:
 		ctrl.LoggerFrom(ctx).Info("Deleting", "object", next.Object.GetName(), "uid", next.Object.GetUID())
 		return attempt(ctx, r.Client, next)
-	case change.Create:
-		return r.create(ctx, r.Client, world, next.Object)
-	case change.Patch:
+	case step.Create:
+		return r.create(ctx, r.Client, state, next.Object)
+	case step.Patch:
 		return attempt(ctx, r.Client, next)
-	case change.Wake:
-		if err = r.record(ctx, world, next.Status); err == nil {
+	case step.Wake:
+		if err = r.record(ctx, state, next.Status); err == nil {
 			err = wakeResizer(ctx, r.Client, next.Requests)
 		}
 	default:
 		err = fmt.Errorf("unknown verb %q", next.Verb)
 	}
 	if refusal != nil {
-		return &change.Answer{Refusal: refusal}, err
+		return &step.Answer{Refusal: refusal}, err
 	}
 	return nil, err
 }
 
 // probe tries every write of a change as a dry run, so that no pod stops for a request that would be refused.
-func (r *Reconciler) probe(ctx context.Context, world change.State, next change.Action) (*report.Report, error) {
-	vc, dryRun := world.Change, client.NewDryRunClient(r.Client)
+func (r *Reconciler) probe(ctx context.Context, state step.State, next step.Action) (*report.Report, error) {
+	vc, dryRun := state.Change, client.NewDryRunClient(r.Client)
 	if refusal, err := Request(ctx, dryRun, next.Requests); refusal != nil || err != nil {
 		return refusal, err
 	}
@@ -65,12 +65,12 @@ func (r *Reconciler) probe(ctx context.Context, world change.State, next change.
 		}
 	}
 	for _, object := range next.Objects {
-		if answer, err := r.create(ctx, dryRun, world, object); answer != nil || client.IgnoreAlreadyExists(err) != nil {
+		if answer, err := r.create(ctx, dryRun, state, object); answer != nil || client.IgnoreAlreadyExists(err) != nil {
 			return refusalIn(answer), err
 		}
 	}
 	for _, object := range next.Deletes {
-		if answer, err := attempt(ctx, dryRun, change.Action{Verb: change.Delete, Object: object}); answer != nil || err != nil {
+		if answer, err := attempt(ctx, dryRun, step.Action{Verb: step.Delete, Object: object}); answer != nil || err != nil {
 			return refusalIn(answer), err
 		}
 	}
@@ -86,7 +86,7 @@ func (r *Reconciler) probe(ctx context.Context, world change.State, next change.
 	return evict(ctx, r.Client, next.Pod, []string{metav1.DryRunAll})
 }
 
-func refusalIn(answer *change.Answer) *report.Report {
+func refusalIn(answer *step.Answer) *report.Report {
 	if answer == nil {
 		return nil
 	}

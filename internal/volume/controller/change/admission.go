@@ -12,26 +12,28 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
-	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/admission"
+	"stowage.dev/stowage/internal/volume/change/step"
+	"stowage.dev/stowage/internal/volume/moverpod"
 )
 
 // +kubebuilder:rbac:groups="",resources=limitranges;resourcequotas;services,verbs=list
 // +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=list
 
 // create makes a mover or a claim in a form that its namespace admits, and returns an answer if there is none.
-func (r *Reconciler) create(ctx context.Context, writer client.Client, world change.State, object change.Object) (*change.Answer, error) {
+func (r *Reconciler) create(ctx context.Context, writer client.Client, state step.State, object step.Object) (*step.Answer, error) {
 	pod, isMover := object.(*corev1.Pod)
 	if isMover {
 		pod = pod.DeepCopy()
-		if refusal, err := r.fitMover(ctx, world, pod); err != nil {
+		if refusal, err := r.fitMover(ctx, state, pod); err != nil {
 			return nil, err
 		} else if refusal != nil {
-			return &change.Answer{Refusal: refusal}, nil
+			return &step.Answer{Refusal: refusal}, nil
 		}
 		object = pod
 	}
-	answer, err := attempt(ctx, writer, change.Action{Verb: change.Create, Object: object})
-	spare := change.SpareLabels(world, object)
+	answer, err := attempt(ctx, writer, step.Action{Verb: step.Create, Object: object})
+	spare := admission.SpareLabels(state, object)
 	if answer == nil || answer.NamespaceGoing || answer.Refusal.Reason != v1alpha1.ReasonRequestRefused || len(spare) == 0 {
 		return answer, err
 	}
@@ -39,11 +41,11 @@ func (r *Reconciler) create(ctx context.Context, writer client.Client, world cha
 	if answer != nil || err != nil {
 		return answer, err
 	}
-	selectors, err := r.selectors(ctx, world, object)
+	selectors, err := r.selectors(ctx, state, object)
 	if err != nil {
 		return nil, err
 	}
-	answer, err = createWith(ctx, writer, object, change.Disguise(object, demanded, selectors))
+	answer, err = createWith(ctx, writer, object, admission.Disguise(object, demanded, selectors))
 	if answer == nil || isMover {
 		return answer, err
 	}
@@ -51,14 +53,14 @@ func (r *Reconciler) create(ctx context.Context, writer client.Client, world cha
 	return createWith(ctx, writer, object, demanded)
 }
 
-func createWith(ctx context.Context, writer client.Writer, object change.Object, labels map[string]string) (*change.Answer, error) {
-	return attempt(ctx, writer, change.Action{Verb: change.Create, Object: change.Labelled(object, labels)})
+func createWith(ctx context.Context, writer client.Writer, object step.Object, labels map[string]string) (*step.Answer, error) {
+	return attempt(ctx, writer, step.Action{Verb: step.Create, Object: admission.Labelled(object, labels)})
 }
 
 // demandedLabels finds out which labels an object is refused without, whatever the refusal's words. It has an answer
 // if all of them do not suffice.
-func demandedLabels(ctx context.Context, dryRun client.Writer, object change.Object, spare map[string]string) (map[string]string, *change.Answer, error) {
-	try := func(labels map[string]string) (*change.Answer, error) {
+func demandedLabels(ctx context.Context, dryRun client.Writer, object step.Object, spare map[string]string) (map[string]string, *step.Answer, error) {
+	try := func(labels map[string]string) (*step.Answer, error) {
 		answer, err := createWith(ctx, dryRun, object, labels)
 		return answer, client.IgnoreAlreadyExists(err)
 	}
@@ -77,25 +79,25 @@ func demandedLabels(ctx context.Context, dryRun client.Writer, object change.Obj
 	return spare, nil, nil
 }
 
-func (r *Reconciler) fitMover(ctx context.Context, world change.State, pod *corev1.Pod) (*report.Report, error) {
+func (r *Reconciler) fitMover(ctx context.Context, state step.State, pod *corev1.Pod) (*report.Report, error) {
 	var (
 		quotas    corev1.ResourceQuotaList
 		ranges    corev1.LimitRangeList
-		selectors []change.Selector
+		selectors []admission.Selector
 		err       error
 	)
-	settings, here := world.Policy.Spec.Mover, client.InNamespace(pod.Namespace)
+	settings, here := state.Policy.Spec.Mover, client.InNamespace(pod.Namespace)
 	if len(settings.Labels) > 0 {
-		selectors, err = r.selectors(ctx, world, pod)
+		selectors, err = r.selectors(ctx, state, pod)
 	}
 	if err := errors.Join(err, r.Cluster.Live.List(ctx, &quotas, here), r.Cluster.Live.List(ctx, &ranges, here)); err != nil {
 		return nil, err
 	}
-	change.FitMover(pod, settings.Resources, quotas.Items, ranges.Items)
-	return change.CheckMoverMetadata(settings, pod, selectors), nil
+	moverpod.Fit(pod, settings.Resources, quotas.Items, ranges.Items)
+	return admission.CheckMoverMetadata(settings, pod, selectors), nil
 }
 
-func (r *Reconciler) selectors(ctx context.Context, world change.State, object change.Object) ([]change.Selector, error) {
+func (r *Reconciler) selectors(ctx context.Context, state step.State, object step.Object) ([]admission.Selector, error) {
 	var (
 		services corev1.ServiceList
 		budgets  policyv1.PodDisruptionBudgetList
@@ -105,5 +107,5 @@ func (r *Reconciler) selectors(ctx context.Context, world change.State, object c
 		here := client.InNamespace(object.GetNamespace())
 		err = errors.Join(r.Cluster.Live.List(ctx, &services, here), r.Cluster.Live.List(ctx, &budgets, here))
 	}
-	return change.Selectors(world, services.Items, budgets.Items), err
+	return admission.Selectors(state, services.Items, budgets.Items), err
 }

@@ -10,9 +10,8 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
-	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/write"
 )
 
 // +kubebuilder:rbac:groups="",resources=pods;persistentvolumeclaims,verbs=create;delete
@@ -20,15 +19,15 @@ import (
 // +kubebuilder:rbac:groups=stowage.dev,resources=volumechanges,verbs=patch
 
 // attempt makes a write, and returns an answer if that was refused.
-func attempt(ctx context.Context, writer client.Writer, next change.Action) (*change.Answer, error) {
-	err := write.Object(ctx, writer, next)
-	if next.Verb != change.Create {
+func attempt(ctx context.Context, writer client.Writer, next step.Action) (*step.Answer, error) {
+	err := step.Write(ctx, writer, next)
+	if next.Verb != step.Create {
 		err = client.IgnoreNotFound(err)
 	}
 	if !observe.Refused(err) {
 		return nil, err
 	}
-	answer := &change.Answer{NamespaceGoing: apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)}
+	answer := &step.Answer{NamespaceGoing: apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)}
 	if exceedsQuota(err) {
 		answer.Refusal = report.Stall(v1alpha1.ReasonQuotaExceeded,
 			"There is no room for %s: %s. A move needs the old volumes, the new ones and a pod at once. Raise the quota with `kubectl edit resourcequota`, "+
@@ -41,10 +40,10 @@ func attempt(ctx context.Context, writer client.Writer, next change.Action) (*ch
 	return answer, nil
 }
 
-func remedyFor(refused change.Action) string {
+func remedyFor(refused step.Action) string {
 	_, isMover := refused.Object.(*corev1.Pod)
 	switch {
-	case refused.Verb != change.Create:
+	case refused.Verb != step.Create:
 		return "Have that rule allow this to Stowage's ServiceAccount."
 	case isMover:
 		return "Give the mover what the rule asks for in spec.mover.labels, annotations, serviceAccountName, priorityClassName, " +

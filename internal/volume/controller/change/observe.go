@@ -10,12 +10,13 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
 )
 
 type observation struct {
-	change.State
+	step.State
 	pod *corev1.Pod
 	// staleHold is a pod held in the name of a change that is gone, or past needing it.
 	staleHold *corev1.Pod
@@ -24,7 +25,7 @@ type observation struct {
 }
 
 func (r *Reconciler) observe(ctx context.Context, from client.Reader, key client.ObjectKey, vc *v1alpha1.VolumeChange) (observation, error) {
-	seen := observation{State: change.State{Now: time.Now(), Change: vc}}
+	seen := observation{State: step.State{Now: time.Now(), Change: vc}}
 	pod, err := observe.Find[corev1.Pod](ctx, from, key.Namespace, model.MemberOfChange(key.Name))
 	if err != nil {
 		return seen, err

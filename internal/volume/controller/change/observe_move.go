@@ -13,6 +13,9 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/mover"
 	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/step"
+	"stowage.dev/stowage/internal/volume/change/swap"
+	"stowage.dev/stowage/internal/volume/change/transfer"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/moverpod"
 	"stowage.dev/stowage/internal/volume/observe"
@@ -22,52 +25,52 @@ import (
 // +kubebuilder:rbac:groups="",resources=pods/log,verbs=get
 
 // observeMove never reads the cache.
-func (r *Reconciler) observeMove(ctx context.Context, vc *v1alpha1.VolumeChange, pod *corev1.Pod) (change.MoveState, error) {
+func (r *Reconciler) observeMove(ctx context.Context, vc *v1alpha1.VolumeChange, pod *corev1.Pod) (step.MoveState, error) {
 	live := r.Cluster.Live
-	world := change.MoveState{Pod: pod, Image: r.MoverImage, Usage: map[string]model.Sample{}}
+	seen := step.MoveState{Pod: pod, Image: r.MoverImage, Usage: map[string]model.Sample{}}
 	var volumes []string
 	for _, move := range vc.Status.Moves {
 		volumes = append(volumes, move.OldVolume, move.NewVolume)
 	}
 	var claimErr, volumeErr, moverErr error
-	world.Claims, claimErr = findAll[corev1.PersistentVolumeClaim](ctx, live, vc.Namespace, change.MoveClaimNames(vc))
-	world.Volumes, volumeErr = findAll[corev1.PersistentVolume](ctx, live, "", volumes)
-	world.Mover, moverErr = observe.Find[corev1.Pod](ctx, live, vc.Namespace, model.MoverName(vc))
+	seen.Claims, claimErr = findAll[corev1.PersistentVolumeClaim](ctx, live, vc.Namespace, step.MoveClaimNames(vc))
+	seen.Volumes, volumeErr = findAll[corev1.PersistentVolume](ctx, live, "", volumes)
+	seen.Mover, moverErr = observe.Find[corev1.Pod](ctx, live, vc.Namespace, model.MoverName(vc))
 	if err := errors.Join(claimErr, volumeErr, moverErr); err != nil {
-		return world, err
+		return seen, err
 	}
-	if change.ReadsAllVolumes(vc) {
-		if err := addBoundVolumes(ctx, live, vc.Namespace, world.Volumes); err != nil {
-			return world, err
+	if swap.ReadsAllVolumes(vc) {
+		if err := addBoundVolumes(ctx, live, vc.Namespace, seen.Volumes); err != nil {
+			return seen, err
 		}
 	}
-	for name := range world.Claims {
+	for name := range seen.Claims {
 		if sample, known := r.Latest(client.ObjectKey{Namespace: vc.Namespace, Name: name}); known {
-			world.Usage[name] = sample
+			seen.Usage[name] = sample
 		}
 	}
-	if change.ReadsProgress(vc) && world.Mover != nil && world.Mover.Status.Phase == corev1.PodRunning {
-		world.Progress = r.progress(ctx, world.Mover)
+	if transfer.ReadsProgress(vc) && seen.Mover != nil && seen.Mover.Status.Phase == corev1.PodRunning {
+		seen.Progress = r.progress(ctx, seen.Mover)
 	}
-	if change.ReadsMoverEvents(world.Mover, time.Now()) {
+	if transfer.ReadsMoverEvents(seen.Mover, time.Now()) {
 		var events corev1.EventList
-		about := client.MatchingFields{"involvedObject.uid": string(world.Mover.UID), "reason": "FailedMount"}
+		about := client.MatchingFields{"involvedObject.uid": string(seen.Mover.UID), "reason": "FailedMount"}
 		soon, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 		if err := live.List(soon, &events, client.InNamespace(vc.Namespace), about); err != nil {
 			// Events may have an etcd of their own, and a held pod must not wait for that.
 			ctrl.LoggerFrom(ctx).Info("Cannot read the mover's events", "error", err)
 		}
-		world.FailedMounts = events.Items
+		seen.FailedMounts = events.Items
 	}
 	if !change.ReadsNeighbours(vc) {
-		return world, nil
+		return seen, nil
 	}
 	// After the volumes, so that a fence which they show was up before these pods were listed.
 	var pods corev1.PodList
 	err := live.List(ctx, &pods, client.InNamespace(vc.Namespace))
-	world.Neighbours = pods.Items
-	return world, err
+	seen.Neighbours = pods.Items
+	return seen, err
 }
 
 // addBoundVolumes adds all that name a claim of one namespace. The API server cannot select them, so they go by in pages.

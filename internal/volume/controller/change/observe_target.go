@@ -12,6 +12,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/target/claims"
@@ -19,7 +20,7 @@ import (
 )
 
 // observeTarget reads a change's target through the adapter of its kind, and what is known of its claims.
-func (r *Reconciler) observeTarget(ctx context.Context, from client.Reader, state *change.State, pod *corev1.Pod) (err error) {
+func (r *Reconciler) observeTarget(ctx context.Context, from client.Reader, state *step.State, pod *corev1.Pod) (err error) {
 	if state.Change.Spec.SelectedClaim != "" {
 		err = r.observeSelected(ctx, from, state)
 	} else {
@@ -32,7 +33,7 @@ func (r *Reconciler) observeTarget(ctx context.Context, from client.Reader, stat
 	return errors.Join(err, r.observeDriver(ctx, state))
 }
 
-func (r *Reconciler) observeSelected(ctx context.Context, from client.Reader, state *change.State) error {
+func (r *Reconciler) observeSelected(ctx context.Context, from client.Reader, state *step.State) error {
 	change := state.Change
 	claim, err := observe.Find[corev1.PersistentVolumeClaim](ctx, from, change.Namespace, change.Spec.SelectedClaim)
 	if claim == nil || state.Policy == nil {
@@ -53,7 +54,7 @@ func (r *Reconciler) observeSelected(ctx context.Context, from client.Reader, st
 }
 
 // observeSet reads all the policy's pods only when one may be evicted.
-func (r *Reconciler) observeSet(ctx context.Context, from client.Reader, state *change.State, pod *corev1.Pod) error {
+func (r *Reconciler) observeSet(ctx context.Context, from client.Reader, state *step.State, pod *corev1.Pod) error {
 	vc, policy := state.Change, state.Policy
 	var set *statefulset.Set
 	if policy != nil && change.MayEvict(vc) {
@@ -117,7 +118,7 @@ func addClaims(ctx context.Context, from client.Reader, set *statefulset.Set, po
 // +kubebuilder:rbac:groups="",resources=events,verbs=list
 
 // observeDriver finds which claims are attached, and what their resizer has said.
-func (r *Reconciler) observeDriver(ctx context.Context, state *change.State) error {
+func (r *Reconciler) observeDriver(ctx context.Context, state *step.State) error {
 	state.Attached = sets.New[string]()
 	for name, claim := range state.Target.Claims {
 		attached, err := r.Cluster.Attached(ctx, claim)

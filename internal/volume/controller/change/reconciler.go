@@ -1,4 +1,4 @@
-// Package change owns the VolumeChange controller. It carries out the steps that package plan decides on.
+// Package change owns the VolumeChange controller. It carries out the steps that package volume/change decides on.
 package change
 
 import (
@@ -15,6 +15,7 @@ import (
 	"stowage.dev/stowage/internal/eviction"
 	"stowage.dev/stowage/internal/kit/fair"
 	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/metrics"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
@@ -89,20 +90,20 @@ func (r *Reconciler) idle(ctx context.Context, key client.ObjectKey) (bool, time
 	if vc == nil || !model.Busy(vc) {
 		return true, 0, nil
 	}
-	if next := change.Next(seen.State); next.Verb == change.Wait {
+	if next := change.Next(seen.State); next.Verb == step.Wait {
 		return true, next.RecheckAfter, nil
 	}
 	return false, 0, nil
 }
 
 // step acts once, and once more if the API server's answer is something to decide on.
-func (r *Reconciler) step(ctx context.Context, world change.State) (ctrl.Result, error) {
-	next := change.Next(world)
-	answer, err := r.act(ctx, world, next)
+func (r *Reconciler) step(ctx context.Context, state step.State) (ctrl.Result, error) {
+	next := change.Next(state)
+	answer, err := r.act(ctx, state, next)
 	if err == nil && answer != nil {
-		world.Answer = answer
-		next = change.Next(world)
-		_, err = r.act(ctx, world, next)
+		state.Answer = answer
+		next = change.Next(state)
+		_, err = r.act(ctx, state, next)
 	}
 	if err != nil {
 		return ctrl.Result{}, err

@@ -8,7 +8,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
-	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/moverpod"
 )
 
@@ -16,16 +16,16 @@ import (
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
 // record writes a status. Only a write that is accepted is announced and counted, so nothing is told twice.
-func (r *Reconciler) record(ctx context.Context, world change.State, status v1alpha1.VolumeChangeStatus) error {
-	before, updated := world.Change.Status, world.Change.DeepCopy()
+func (r *Reconciler) record(ctx context.Context, state step.State, status v1alpha1.VolumeChangeStatus) error {
+	before, updated := state.Change.Status, state.Change.DeepCopy()
 	updated.Status = status
 	if err := r.Client.Status().Update(ctx, updated); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	r.announce(updated, before)
 	var finalBytes int64
-	if world.Move.Mover != nil {
-		result, _ := moverpod.Result(world.Move.Mover)
+	if state.Move.Mover != nil {
+		result, _ := moverpod.Result(state.Move.Mover)
 		finalBytes = result.Bytes
 	}
 	r.Totals.Count(updated, before, finalBytes)

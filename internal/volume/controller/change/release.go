@@ -12,7 +12,9 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/eviction"
 	"stowage.dev/stowage/internal/report"
-	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/step"
+	"stowage.dev/stowage/internal/volume/change/swap"
+	"stowage.dev/stowage/internal/volume/change/transfer"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/target"
@@ -39,12 +41,12 @@ func (r *Reconciler) release(ctx context.Context, pod *corev1.Pod, vc *v1alpha1.
 	if set != nil {
 		member = statefulset.NewSet(set).Target(nil).Member(pod.Name)
 	}
-	if next, due := change.ForDeletedClaims(pod, vc, member, state); due && next.Verb == change.Wait {
+	if next, due := swap.ForDeletedClaims(pod, vc, member, state); due && next.Verb == step.Wait {
 		return next.RecheckAfter, nil
 	} else if due {
 		answer, err := attempt(ctx, r.Client, next)
 		switch {
-		case answer == nil && err == nil && next.Verb == change.Create:
+		case answer == nil && err == nil && next.Verb == step.Create:
 			r.Events.Eventf(set, nil, corev1.EventTypeWarning, v1alpha1.ReasonClaimDeleted, "Release",
 				"Claim %s was deleted while Stowage had its pod stopped, and is back on the same volume. To give up the data, delete it once more.",
 				next.Object.GetName())
@@ -65,11 +67,11 @@ func (r *Reconciler) release(ctx context.Context, pod *corev1.Pod, vc *v1alpha1.
 
 // awaitColdMover returns zero once the pod can mount its old volumes as it asks to.
 func (r *Reconciler) awaitColdMover(ctx context.Context, vc *v1alpha1.VolumeChange) (recheck time.Duration, err error) {
-	if !change.AwaitsColdMover(vc) {
+	if !transfer.AwaitsColdMover(vc) {
 		return 0, nil
 	}
 	mover, err := observe.Find[corev1.Pod](ctx, r.Cluster.Live, vc.Namespace, model.MoverName(vc))
-	next, _ := change.ForColdMover(vc, mover, time.Now())
+	next, _ := transfer.ForColdMover(vc, mover, time.Now())
 	if next.Object == nil {
 		return next.RecheckAfter, err
 	}

@@ -1,0 +1,61 @@
+// Package grow owns the steps that grow a claim in place, with its pod running or held.
+package grow
+
+import (
+	"slices"
+
+	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/change/step"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/need"
+)
+
+// Growth has the phases that grow a change's claims.
+type Growth struct{ *step.Run }
+
+// Online never stops a pod. After an error it ends, and the policy decides on a fallback.
+func (g Growth) Online() step.Action {
+	if nudge := g.NudgeKubelet(); nudge.Due() {
+		return nudge
+	}
+	for _, n := range g.Pinned {
+		if n.Failure != "" {
+			return g.Record(v1alpha1.StepFailed, model.ExpansionFailed(n.Claim.Name, n.Growth, "Its policy says what happens next."))
+		}
+	}
+	if asks := g.At(model.Unasked); len(asks) > 0 {
+		return g.ask(asks)
+	}
+	for _, n := range g.At(model.Requested) {
+		// A claim can need a restart with no error, as when a scale-up brings a pod to it.
+		if slices.ContainsFunc(g.Member.Needs, func(now need.Need) bool { return now.Claim == n.Claim && now.Way == v1alpha1.ExpansionOffline }) {
+			return g.Cancel("claim " + n.Claim.Name + " now needs a restart")
+		}
+	}
+	mounted := slices.ContainsFunc(g.At(model.AwaitingNode), func(n need.Need) bool { return !n.Idle && model.OnNode(g.Pod) })
+	if len(g.At(model.Requested)) > 0 {
+		return g.Record(v1alpha1.StepGrowing, g.awaitDriver()).Recheck(model.PollInterval)
+	}
+	if mounted {
+		return g.awaitFilesystems()
+	}
+	return g.Succeed()
+}
+
+func (g Growth) ask(asks []need.Need) step.Action {
+	switch {
+	case g.Refusal() != nil:
+		return g.Postpone(g.Refusal())
+	case g.Change.Status.Step == v1alpha1.StepGrowing:
+		return step.Action{Verb: step.Request, Requests: step.RequestsFor(asks)}
+	case g.Answer == nil:
+		return step.Action{Verb: step.Probe, Requests: step.RequestsFor(asks)}
+	default:
+		return g.Record(v1alpha1.StepGrowing, g.growing())
+	}
+}
+
+func (g Growth) growing() *report.Report {
+	return report.Progressing("Growing %s.", step.Describe(g.Pinned))
+}

@@ -1,0 +1,114 @@
+// Package hold owns a change's pod: the checks before it is stopped, its hold and eviction, and the wait for its return.
+package hold
+
+import (
+	"cmp"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/change/step"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/need"
+	"stowage.dev/stowage/internal/volume/target"
+)
+
+// Pod has the phases that stop a change's pod and wait for it.
+type Pod struct {
+	*step.Run
+	due       func(*step.Run) bool
+	obstacles []func() *report.Report
+}
+
+// Of takes the operation's test of whether the policy would make this very change now, and any checks of its own that
+// have to pass before an eviction.
+func Of(run *step.Run, due func(*step.Run) bool, obstacles ...func() *report.Report) Pod {
+	return Pod{Run: run, due: due, obstacles: obstacles}
+}
+
+// StillDue cancels a change that the policy would not make now.
+func (p Pod) StillDue() step.Action {
+	return p.CancelIf(!p.due(p.Run), "the pod's claims need something else now")
+}
+
+// DueUntilEvicted is for a change that a new size no longer calls off once the pod is down.
+func (p Pod) DueUntilEvicted() step.Action {
+	if !p.MayEvict {
+		return step.Action{}
+	}
+	return p.StillDue()
+}
+
+// CanStop repeats the policy's checks, since much may have happened since it made the change.
+func (p Pod) CanStop() step.Action {
+	if action := p.StillDue(); action.Due() {
+		return action
+	}
+	if obstacle := p.comebackObstacle(); obstacle != nil {
+		return p.Postpone(obstacle)
+	}
+	if i := slices.IndexFunc(p.Member.Needs, func(n need.Need) bool { return n.NodeBusy }); i >= 0 && model.OnNode(p.Pod) {
+		return p.Postpone(report.Progressing("Waiting for the filesystem of claim %s to finish growing.", p.Member.Needs[i].Claim.Name))
+	}
+	if obstacle := cmp.Or(target.BudgetOf(p.Fleet, p.Policy, p.Now).Obstacle(p.Member.Member), p.Refusal()); obstacle != nil {
+		return p.Postpone(obstacle)
+	}
+	return step.Action{}
+}
+
+// comebackObstacle is the check before every eviction: the pod has to come back, on its data, in time.
+func (p Pod) comebackObstacle() *report.Report {
+	if stall := p.Comeback.Check(p.Pod); stall != nil || p.Pod == nil {
+		return stall
+	}
+	for _, obstacle := range p.obstacles {
+		if stall := obstacle(); stall != nil {
+			return stall
+		}
+	}
+	return nil
+}
+
+// Choose dry-runs the eviction, and then records which pod is to be held.
+func (p Pod) Choose() step.Action {
+	if p.Answer == nil {
+		return step.Action{Verb: step.Probe, Requests: step.RequestsFor(p.At(model.Unasked)), Pod: p.Pod}
+	}
+	return p.Enter(v1alpha1.StepEvicting, func(s *v1alpha1.VolumeChangeStatus) {
+		s.Hold = &v1alpha1.Hold{PodUID: p.Pod.UID, WasReady: model.IsReady(p.Pod)}
+	})
+}
+
+// Chosen cancels a change whose status, which a user may have written, lacks what Choose records.
+func (p Pod) Chosen() step.Action {
+	return p.CancelIf(p.Change.Status.Hold == nil, "its status names no held pod")
+}
+
+// EvictFor holds the pod, evicts it, and goes on to a step.
+func (p Pod) EvictFor(next v1alpha1.Step) step.Phase {
+	return func() step.Action {
+		if p.Held() && p.Pod.DeletionTimestamp != nil {
+			return p.Enter(next, func(s *v1alpha1.VolumeChangeStatus) { s.Hold.Since = new(metav1.NewTime(model.EvictedAt(p.Pod))) })
+		}
+		if p.Pod == nil || p.Pod.UID != p.Change.Status.Hold.PodUID {
+			return p.Postpone(report.Progressing("Pod %s was replaced before it could be held.", p.Change.Spec.Pod))
+		}
+		if action := p.CanStop(); action.Due() {
+			return action
+		}
+		if !p.Held() {
+			return step.Action{Verb: step.Hold, Pod: p.Pod}
+		}
+		return step.Action{Verb: step.Evict, Pod: p.Pod}
+	}
+}
+
+// Evicted cancels a change whose status lacks what EvictFor records.
+func (p Pod) Evicted() step.Action {
+	if action := p.Chosen(); action.Due() {
+		return action
+	}
+	return p.CancelIf(p.Change.Status.Hold.Since == nil, "its status has no time of eviction")
+}

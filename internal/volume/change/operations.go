@@ -1,0 +1,126 @@
+package change
+
+import (
+	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/volume/change/grow"
+	"stowage.dev/stowage/internal/volume/change/hold"
+	"stowage.dev/stowage/internal/volume/change/step"
+	"stowage.dev/stowage/internal/volume/change/swap"
+	"stowage.dev/stowage/internal/volume/change/transfer"
+	"stowage.dev/stowage/internal/volume/model"
+)
+
+// Each operation is a table with one row for each of its steps. A row has the step, how it holds the pod, what it
+// reads, and its phases. The first phase that has an action gives the change's next one.
+
+func operationOf(run *step.Run) operation {
+	switch spec := &run.Change.Spec; {
+	case len(spec.Moves) > 0 && spec.Operation == v1alpha1.OperationMove:
+		return move(run)
+	case len(spec.Moves) > 0 && spec.Operation == v1alpha1.OperationFill:
+		return fill(run)
+	case len(spec.Moves) > 0:
+		return rollback(run)
+	case spec.Expansion != v1alpha1.ExpansionOffline:
+		return growOnline(run)
+	case spec.Operation == v1alpha1.OperationReplace && len(spec.Claims) == 0:
+		return replace(run)
+	default:
+		return growOffline(run)
+	}
+}
+
+// growOnline asks for the new sizes while the pod runs.
+func growOnline(run *step.Run) operation {
+	growth := grow.Growth{Run: run}
+	return operation{steps: []row{
+		on(v1alpha1.StepPending, free, 0, run.Load, growth.Online),
+		on(v1alpha1.StepGrowing, free, resizerEvents, run.Load, growth.Online),
+	}}
+}
+
+// growOffline asks for the new sizes while the pod is held and its volumes are detached.
+func growOffline(run *step.Run) operation {
+	pod, growth := hold.Of(run, restartDue), grow.Growth{Run: run}
+	wanted := step.All(run.Load, run.Allowed, run.NotScaledAway)
+	return operation{due: restartDue, steps: []row{
+		on(v1alpha1.StepPending, free, mayEvict, wanted, pod.CanStop, pod.Choose),
+		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.Chosen, pod.EvictFor(v1alpha1.StepDetaching)),
+		on(v1alpha1.StepDetaching, held, 0, wanted, pod.Evicted, growth.AwaitDetach),
+		on(v1alpha1.StepGrowing, held, resizerEvents, wanted, pod.Evicted, growth.Offline),
+		on(v1alpha1.StepResuming, free, 0, wanted, pod.Evicted, pod.Resume),
+	}}
+}
+
+// replace only restarts the pod.
+func replace(run *step.Run) operation {
+	pod := hold.Of(run, replacementDue)
+	wanted := step.All(run.Load, run.Allowed, run.NotScaledAway)
+	return operation{due: replacementDue, steps: []row{
+		on(v1alpha1.StepPending, free, mayEvict, wanted, pod.CanStop, pod.Choose),
+		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.Chosen, pod.EvictFor(v1alpha1.StepResuming)),
+		on(v1alpha1.StepResuming, free, 0, wanted, pod.Evicted, pod.Resume),
+	}}
+}
+
+// move copies each claim's data to a new volume, and gives that the claim's name.
+func move(run *step.Run) operation {
+	volumes := swap.Replace(run, swap.EachAlone)
+	data := transfer.NewCopy(volumes)
+	pod := hold.Of(run, restartDue, data.NodeClosed, data.TooLong)
+	wanted := step.All(run.Load, volumes.Genuine, run.Allowed, run.NotScaledAway, pod.DueUntilEvicted, volumes.Intact, volumes.Begun)
+	return operation{due: restartDue, swap: volumes.Swap, committed: swapAndResume(volumes, pod), steps: []row{
+		on(v1alpha1.StepPending, free, mayEvict|neighbours, wanted, pod.CanStop, volumes.Unshared, volumes.Probe, data.Begin),
+		on(v1alpha1.StepCopying, free, mayEvict|neighboursOnceCopied, wanted,
+			data.OrderInspection, volumes.Lock, data.Inspect, data.Prepare, data.Predict, volumes.Unshared, pod.CanStop, pod.Choose),
+		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.Chosen, data.Ready, pod.EvictFor(v1alpha1.StepFinishing)),
+		on(v1alpha1.StepFinishing, held, comeback|neighbours, wanted,
+			pod.Evicted, pod.StillHeld, data.InTime, pod.SparesSiblings, pod.AwaitStop(data.LetGo),
+			volumes.Lock, data.CatchUp, volumes.Fence, data.LastPass, volumes.Commit),
+	}}
+}
+
+// rollback gives each claim's name back to a volume that an earlier change kept.
+func rollback(run *step.Run) operation {
+	volumes := swap.Replace(run, swap.AllOrNone)
+	transfer.UsePrevious(volumes)
+	pod := hold.Of(run, restartDue)
+	wanted := step.All(run.Load, volumes.Genuine, run.Allowed, run.NotScaledAway, pod.DueUntilEvicted, volumes.Intact, volumes.Begun)
+	return operation{due: restartDue, swap: volumes.Swap, committed: swapAndResume(volumes, pod), steps: []row{
+		on(v1alpha1.StepPending, free, mayEvict|neighbours, wanted, pod.CanStop, volumes.Unshared, volumes.Probe, volumes.Begin),
+		on(v1alpha1.StepCopying, free, mayEvict, wanted, volumes.Lock, volumes.Unshared, pod.CanStop, pod.Choose),
+		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.Chosen, pod.EvictFor(v1alpha1.StepFinishing)),
+		on(v1alpha1.StepFinishing, held, comeback|neighbours, wanted,
+			pod.Evicted, pod.StillHeld, pod.InTime, pod.SparesSiblings, pod.AwaitStop(model.Stopped),
+			volumes.Lock, volumes.Fence, volumes.Commit),
+	}}
+}
+
+// swapAndResume is the rest of every operation that replaces claims. Tidying waits, as nothing in it is as urgent as a held pod.
+func swapAndResume(volumes swap.Replacement, pod hold.Pod) []row {
+	growth := grow.Growth{Run: pod.Run}
+	wanted := step.All(pod.Load, pod.Allowed, pod.NotScaledAway)
+	return []row{
+		on(v1alpha1.StepSwapping, heldEvenIfDeleted, neighbours, volumes.Rebind, growth.AfterSwap),
+		on(v1alpha1.StepDetaching, held, 0, wanted, pod.Evicted, growth.AwaitDetach),
+		on(v1alpha1.StepGrowing, held, resizerEvents, wanted, pod.Evicted, growth.Offline),
+		on(v1alpha1.StepResuming, free, 0, volumes.Tidy, wanted, pod.Evicted, pod.Resume),
+	}
+}
+
+// fill copies other claims into those of a new claim template. It evicts the pod only if the workload does not replace it.
+func fill(run *step.Run) operation {
+	volumes := swap.Bind(run)
+	data := transfer.NewFill(volumes)
+	pod := hold.Of(run, fillDue, data.TooLong)
+	wanted := step.All(data.AwaitTarget, run.Match, data.NotDraining, run.Pin, volumes.Genuine, run.Allowed, pod.StillDue, volumes.Intact, volumes.Begun)
+	return operation{due: fillDue, swap: volumes.Swap, steps: []row{
+		on(v1alpha1.StepPending, free, mayEvict|neighbours, wanted, volumes.TakeNames, volumes.Probe, data.Begin),
+		on(v1alpha1.StepCopying, free, mayEvict, wanted,
+			data.OrderInspection, volumes.Lock, data.Inspect, data.Prepare, data.AwaitUpgrade, data.Predict, pod.CanStop, pod.Choose),
+		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.Chosen, data.Ready, pod.EvictFor(v1alpha1.StepFinishing)),
+		on(v1alpha1.StepFinishing, heldWhileItRuns, comeback|neighbours, wanted, data.AwaitSources, volumes.Lock, data.CatchUp, data.LastPass, volumes.Commit),
+	}, committed: []row{
+		on(v1alpha1.StepSwapping, free, neighbours, volumes.Rebind, run.Succeed),
+	}}
+}

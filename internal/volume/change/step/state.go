@@ -1,0 +1,93 @@
+// Package step owns what every step of a VolumeChange works with: the state that it reads, the action that it returns,
+// and how it records its progress.
+package step
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/eviction"
+	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target"
+)
+
+// State is all that a change's next step depends on.
+type State struct {
+	Now    time.Time
+	Change *v1alpha1.VolumeChange
+	// Policy is the change's owner. It is nil if that is gone.
+	Policy *v1alpha1.VolumePolicy
+	// Target has at least the change's pod and that pod's claims. It is nil if it is gone.
+	Target *target.Target
+	// Fleet is every target of the policy with all its pods. It is needed only while MayEvict holds.
+	Fleet   []*target.Target
+	Classes model.Classes
+	// Attached names the pod's claims whose volumes are attached to a node.
+	Attached sets.Set[string]
+	// Events are those of the change's claims. They are needed only while ReadsEvents holds.
+	Events []corev1.Event
+	// Rival names another change of the pod that has work left. It is needed only while the step is Pending.
+	Rival string
+	// Draining means that Stowage is being uninstalled. It is needed only while Drains holds.
+	Draining bool
+	// Comeback is what the pod's return depends on. It is needed only while ReadsComeback holds.
+	Comeback eviction.State
+	// Move is what a change with moves needs besides.
+	Move MoveState
+	// Answer is the API server's to a Probe, or to a write that it refused, made on this observation.
+	Answer *Answer
+}
+
+// MoveState is what a change with moves depends on besides. It is read whether or not the policy and the set exist.
+type MoveState struct {
+	// Pod is the one that has the name of the change's pod.
+	Pod *corev1.Pod
+	// Claims are those of MoveClaimNames that exist.
+	Claims map[string]*corev1.PersistentVolumeClaim
+	// Volumes are those that the status names and, while ReadsAllVolumes holds, all that are bound to the claims.
+	Volumes map[string]*corev1.PersistentVolume
+	Mover   *corev1.Pod
+	// FailedMounts are the mover's events of that reason. They are needed only while ReadsMoverEvents holds.
+	FailedMounts []corev1.Event
+	// Progress is the mover's last word, if it could be read.
+	Progress *mover.Progress
+	// Usage has the latest measurement of the claims that have one.
+	Usage map[string]model.Sample
+	// Neighbours are all the namespace's pods. They are needed only while ReadsNeighbours holds.
+	Neighbours []corev1.Pod
+	// Image is Stowage's own.
+	Image string
+}
+
+// Answer is how the API server took a request.
+type Answer struct {
+	// Refusal is nil if it would accept.
+	Refusal *report.Report
+	// NamespaceGoing means that nothing can be created any more.
+	NamespaceGoing bool
+}
+
+// FindMember returns the member that the change is for. It is nil if its target is gone, or can have none of that name.
+func (s State) FindMember() *target.Member {
+	if s.Target == nil {
+		return nil
+	}
+	return s.Target.Member(model.MemberIn(&s.Change.Spec))
+}
+
+// MoveClaimNames lists the claims that a change's moves may read or write.
+func MoveClaimNames(change *v1alpha1.VolumeChange) []string {
+	var names []string
+	for _, move := range change.Spec.Moves {
+		names = append(names, change.Spec.ClaimName(move.Volume), model.NewClaimName(change, move), model.KeptClaimName(change, move))
+		for _, source := range move.From {
+			names = append(names, change.Spec.ClaimName(source.Volume))
+		}
+	}
+	return names
+}

@@ -1,0 +1,191 @@
+// Package transfer owns the ways in which a new volume gets its data: a copy, which is warm or cold, a fill from other
+// claims, and a previous volume. Each is a swap.Transfer, and has phases of its own for its operation's table.
+package transfer
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/change/step"
+	"stowage.dev/stowage/internal/volume/change/swap"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/moverpod"
+)
+
+// Copy is the transfer that runs a mover.
+type Copy struct {
+	*swap.Swap
+	origin origin
+}
+
+// origin is whose data a copy reads: the claim's own, or that of other claims.
+type origin interface {
+	Sources(swap.Move) []swap.Source
+	// fsGroup is the one under which the sources were written.
+	fsGroup(workload *corev1.PodSpec) *int64
+	// needsPod reports whether a warm mover can reach the sources only beside the pod.
+	needsPod() bool
+}
+
+// mode is when a copy is made: warm, while the pod runs, or cold, while it is down.
+type mode interface {
+	// prepare does all that can be done before the eviction, and ready checks that it still holds.
+	prepare() step.Action
+	ready() step.Action
+	// letGo reports whether a pod that has ended is out of the mover's way.
+	letGo(*corev1.Pod) bool
+	// awaitsNode reports whether a mover must not be made yet.
+	awaitsNode() bool
+	mayTurnCold() bool
+	report() *report.Report
+	// downtime is zero until it can be predicted. obstacle keeps a pod running that would be down for too long.
+	downtime() time.Duration
+	obstacle() *report.Report
+}
+
+func (c *Copy) mode() mode { return c.modeIn(c.CopyStatus()) }
+
+func (c *Copy) modeIn(status v1alpha1.CopyStatus) mode {
+	if status.Cold {
+		return cold{c, status.WhyCold}
+	}
+	return warm{c}
+}
+
+// NewCopy copies each claim to its own new volume.
+func NewCopy(volumes swap.Replacement) *Copy {
+	c := &Copy{Swap: volumes.Swap, origin: ownClaim{}}
+	c.Transfer = c
+	return c
+}
+
+type ownClaim struct{}
+
+func (ownClaim) Sources(m swap.Move) []swap.Source {
+	source := swap.Source{Claim: m.Claim}
+	source.Volume = m.Volume
+	return []swap.Source{source}
+}
+
+func (ownClaim) fsGroup(workload *corev1.PodSpec) *int64 { return fsGroupOf(workload) }
+
+func (ownClaim) needsPod() bool { return true }
+
+func fsGroupOf(pod *corev1.PodSpec) *int64 {
+	return ptr.Deref(pod.SecurityContext, corev1.PodSecurityContext{}).FSGroup
+}
+
+// sources are the claims that all the moves read.
+func (c *Copy) sources() []*corev1.PersistentVolumeClaim {
+	var claims []*corev1.PersistentVolumeClaim
+	for _, m := range c.Moves {
+		for _, source := range c.origin.Sources(m) {
+			claims = append(claims, source.Claim)
+		}
+	}
+	return claims
+}
+
+func (c *Copy) Workers() []step.Object { return []step.Object{moverpod.Build(c.order())} }
+
+func (c *Copy) Stop() step.Action { return removeMover(c.Change, c.Move.Mover) }
+
+func (*Copy) Mark(swap.Move, *corev1.PersistentVolumeClaim) {}
+
+func (c *Copy) Discard(m swap.Move) step.Action { return c.DeleteNew(m) }
+
+// Begin records whether the copy starts warm or cold.
+func (c *Copy) Begin() step.Action { return c.begin(c.firstStatus()) }
+
+func (c *Copy) begin(status v1alpha1.CopyStatus) step.Action {
+	if obstacle := MustStayWarm(c.Policy, c.Pod, status.WhyCold); obstacle != nil {
+		return c.Postpone(obstacle)
+	}
+	return c.BeginWith(&status)
+}
+
+func (c *Copy) firstStatus() v1alpha1.CopyStatus {
+	why := WhyCold(c.Policy, c.Classes, c.Comeback.Volumes, c.sources()...)
+	if why == "" && c.origin.needsPod() && !model.OnNode(c.Pod) {
+		why = "it was not running"
+	}
+	return v1alpha1.CopyStatus{Cold: why != "", WhyCold: why, Inspecting: true}
+}
+
+// Prepare copies what can be copied while the pod runs.
+func (c *Copy) Prepare() step.Action { return c.mode().prepare() }
+
+// Ready puts the eviction off if what Prepare achieved has been lost.
+func (c *Copy) Ready() step.Action { return c.mode().ready() }
+
+// LetGo reports whether a pod that has ended is out of the mover's way.
+func (c *Copy) LetGo(pod *corev1.Pod) bool { return c.mode().letGo(pod) }
+
+// CatchUp has a mover copy all but the latest writes, with the pod down. A last pass counts only while the fence stays up.
+func (c *Copy) CatchUp() step.Action {
+	switch {
+	case !c.lastPassOrdered():
+		return c.catchUp()
+	case !c.Fenced():
+		return c.loseMover("the old volume was made usable during its last pass")
+	}
+	return step.Action{}
+}
+
+// catchUp has nothing to do once a mover has copied all but the latest writes.
+func (c *Copy) catchUp() step.Action {
+	if action := c.keepMoverRunning(); action.Due() {
+		return action
+	}
+	pod := c.Move.Mover
+	ready := model.IsReady(pod) && c.NewStamped()
+	if ready && c.CopyStatus().CaughtUp {
+		return step.Action{}
+	}
+	return c.Record(c.Change.Status.Step, c.mode().report(), func(s *v1alpha1.VolumeChangeStatus) {
+		s.Copy = new(c.CopyStatus())
+		s.Copy.CaughtUp = ready
+		if p := c.Move.Progress; p != nil {
+			s.Copy.Pass, s.Copy.Bytes, s.Copy.TotalBytes, s.Copy.Files, s.Copy.TotalFiles = int64(p.Pass), p.Bytes, p.TotalBytes, p.Files, p.TotalFiles
+			s.Copy.BytesPerSecond, s.Copy.SecondsLeft = p.BytesPerSecond, p.SecondsLeft
+		}
+	}).Recheck(step.ProgressPoll)
+}
+
+// LastPass copies and verifies the rest, behind the fence.
+func (c *Copy) LastPass() step.Action { return c.lastPass(c.TimeLeft(), model.EndedAt(c.Pod)) }
+
+func (c *Copy) lastPassOrdered() bool {
+	pod := c.Move.Mover
+	return pod != nil && slices.Contains(pod.Finalizers, v1alpha1.MoveFinalizer) && !c.lost(pod)
+}
+
+// lastPass has the mover make its last pass, and has nothing to do once that has succeeded.
+//
+// The order is the pod's deletion. That needs no network and no token, and works behind the fence, where the kubelet
+// no longer updates a pod's projected files. The finalizer keeps the result readable, and since none can be added to a
+// pod that is being deleted, it also shows that the deletion came after the fence.
+func (c *Copy) lastPass(limit time.Duration, notBefore time.Time) step.Action {
+	pod := c.Move.Mover
+	switch {
+	case !c.lastPassOrdered():
+		return step.Patching(pod, func(pod *corev1.Pod) { pod.Finalizers = append(pod.Finalizers, v1alpha1.MoveFinalizer) })
+	case pod.DeletionTimestamp == nil:
+		action := step.Deleting(pod)
+		action.Grace = max(limit, time.Second)
+		return action
+	case !model.Terminal(pod):
+		return step.Action{Verb: step.Wait}
+	}
+	if result, ended := moverpod.Result(pod); ended != "" || result.Failure != "" {
+		return c.moverEnded()
+	} else if result.FinalBegan.IsZero() || result.FinalBegan.Before(notBefore) {
+		return c.loseMover("its last pass began too early")
+	}
+	return step.Action{}
+}

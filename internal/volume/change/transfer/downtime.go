@@ -1,0 +1,80 @@
+package transfer
+
+import (
+	"cmp"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/mover"
+	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/change/hold"
+	"stowage.dev/stowage/internal/volume/change/step"
+	"stowage.dev/stowage/internal/volume/model"
+)
+
+// Predict shows how long the pod will be down.
+func (c *Copy) Predict() step.Action {
+	predicted := int64(c.mode().downtime().Seconds())
+	if predicted == c.CopyStatus().DowntimeSeconds {
+		return step.Action{}
+	}
+	return c.Amend(func(s *v1alpha1.VolumeChangeStatus) { s.Copy.DowntimeSeconds = predicted })
+}
+
+// TooLong keeps a pod running whose copy would not be done within maxDowntime.
+func (c *Copy) TooLong() *report.Report {
+	if c.Change.Status.Copy == nil {
+		return c.modeIn(c.firstStatus()).obstacle()
+	}
+	return c.mode().obstacle()
+}
+
+// NodeClosed keeps a pod running whose mover could not start beside it.
+func (c *Copy) NodeClosed() *report.Report { return NodeObstacle(c.Comeback, c.Pod) }
+
+// InTime releases the pod once maxDowntime is over, or as soon as it is plain that the copy will not be done by then.
+func (c *Copy) InTime() step.Action {
+	left, pod := c.TimeLeft(), c.Move.Mover
+	// A copy that was too slow would be so again. Any other delay may pass.
+	copying := pod != nil && pod.Status.Phase == corev1.PodRunning && (c.lastPassOrdered() || !c.CopyStatus().CaughtUp)
+	switch hopeless := cmp.Or(c.moverShutOut(), c.overruns(left)); {
+	case left <= 0 && copying:
+		return hold.TimedOut(c.Run, v1alpha1.ReasonDowntimeTooLong)
+	case left <= 0:
+		return hold.TimedOut(c.Run, v1alpha1.ReasonDowntimeExceeded)
+	case hopeless != nil:
+		return c.Fail(hopeless)
+	}
+	return step.Action{}
+}
+
+// moverShutOut finds a held pod that needs a new mover on a node which takes none, as after a drain.
+func (c *Copy) moverShutOut() *report.Report {
+	pod := c.Move.Mover
+	working := pod != nil && !c.lost(pod) && (c.lastPassOrdered() || model.OnNode(pod))
+	if working {
+		return nil
+	}
+	return closedToMover(c.Comeback, c.Pod, "was released on its old volumes")
+}
+
+// overruns finds a copy under a hold that is plainly too slow, so that the pod need not sit out maxDowntime for nothing.
+func (c *Copy) overruns(left time.Duration) *report.Report {
+	p, limit := c.Move.Progress, model.MaxDowntime(c.Policy)
+	if p == nil || p.BytesPerSecond <= 0 || c.CopyStatus().CaughtUp {
+		return nil
+	}
+	measured, needed := lengthOfPass(p), step.Seconds(float64(p.SecondsLeft))
+	if measured < min(max(limit/20, 2*time.Second), 30*time.Second) || needed/5*4 <= left {
+		return nil
+	}
+	return report.Stall(v1alpha1.ReasonDowntimeTooLong, "Pod %s was released on its old volumes, because its copy needed another %s and maxDowntime is %s. "+
+		"Raise spec.maxDowntime.", c.Change.Spec.Pod, needed, limit)
+}
+
+// lengthOfPass is how long a pass has taken so far.
+func lengthOfPass(p *mover.Progress) time.Duration {
+	return step.Seconds(float64(p.Bytes) / float64(max(p.BytesPerSecond, 1)))
+}
