@@ -172,7 +172,7 @@ func (a *Assessment) unsafeToUpgrade(volume v1alpha1.Volume, claim *corev1.Persi
 	// Stowage's own recreate keeps the claims. Any other upgrade may delete the set, and with it all that it owns.
 	for _, source := range sources {
 		owned := slices.ContainsFunc(source.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == a.Target.Kind })
-		if owned && len(a.Target.Reshaped()) == 0 {
+		if owned && len(a.Target.Reshaped) == 0 {
 			return report.Stall(v1alpha1.ReasonSourceNotRetained, "Claim %s would be deleted with %s, before volume %s is filled from it. "+
 				"Set the set's persistentVolumeClaimRetentionPolicy.whenDeleted to Retain.", source.Name, a.Target, volume.Name)
 		}

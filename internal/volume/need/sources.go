@@ -34,7 +34,7 @@ func Mistyped(volume v1alpha1.Volume, targets []*target.Target) bool {
 // Gains reports whether some pod has yet to get a volume that its target has, or is about to have.
 func Gains(t *target.Target, volume string) bool {
 	if !t.Has(volume) {
-		return slices.Contains(t.Reshaped(), volume)
+		return slices.Contains(t.Reshaped, volume)
 	}
 	return slices.ContainsFunc(t.Members, func(m *target.Member) bool { return slices.Contains(m.Lacks, volume) && m.Claim(volume) == nil })
 }

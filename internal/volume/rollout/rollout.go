@@ -106,7 +106,7 @@ type MemberWork struct {
 
 // Survey matches a target's members with their needs and their changes.
 func (r *Rollout) Survey(t *target.Target) *TargetWork {
-	work, histories := &TargetWork{Target: t, reshapeFault: r.entries.againstNew(t.Reshaped()...)}, historiesOf(t.Changes)
+	work, histories := &TargetWork{Target: t, reshapeFault: r.entries.againstNew(t.Reshaped...)}, historiesOf(t.Changes)
 	for _, member := range t.Members {
 		h := histories[member.Name]
 		delete(histories, member.Name)

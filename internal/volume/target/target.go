@@ -37,9 +37,10 @@ type Target struct {
 
 	// Volumes are what is declared for each member.
 	Volumes []model.Volume
-	// Templates are the claims that each new pod gets now. A pending edit is to add Added, and to remove Removed.
+	// Templates are the claims that each new pod gets now. A pending edit is to add Added.
 	Templates, Added []corev1.PersistentVolumeClaim
-	Removed          []string
+	// Reshaped are the volumes that it is to add or remove.
+	Reshaped []string
 	// IdleCounts means that a claim which no pod mounts is wanted as much as the others, as a user may stop its pods to let it grow.
 	IdleCounts bool
 
@@ -121,15 +122,6 @@ func (t *Target) String() string { return t.Kind + " " + t.Name }
 // Has reports whether new pods get a volume.
 func (t *Target) Has(volume string) bool {
 	return slices.ContainsFunc(t.Templates, func(template corev1.PersistentVolumeClaim) bool { return template.Name == volume })
-}
-
-// Reshaped lists the volumes that a pending edit is to add or remove.
-func (t *Target) Reshaped() []string {
-	names := slices.Clone(t.Removed)
-	for i := range t.Added {
-		names = append(names, t.Added[i].Name)
-	}
-	return names
 }
 
 // ClaimName is the claim in which the member has a volume, or would have it.

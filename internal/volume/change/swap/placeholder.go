@@ -169,7 +169,7 @@ func (s Placeholder) undo(m Move) step.Action {
 func (s Placeholder) unwanted(m Move) bool {
 	asked := s.Policy != nil && s.Policy.DeletionTimestamp == nil && len(model.Override(s.Policy, m.Volume).From) > 0
 	return !asked && m.Claim != nil && model.AwaitsFill(m.Claim) && m.Claim.DeletionTimestamp == nil &&
-		s.Target != nil && !s.Target.Workload.Deleting && !s.Target.Has(m.Volume) && len(s.Target.Reshaped()) == 0
+		s.Target != nil && !s.Target.Workload.Deleting && !s.Target.Has(m.Volume) && len(s.Target.Reshaped) == 0
 }
 
 // LostSource reports whether a source is gone or going.

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/target"
 	"stowage.dev/stowage/internal/volume/template/pending"
@@ -34,7 +35,8 @@ func (s Set) Target(policy *v1alpha1.VolumePolicy) *target.Target {
 			DeletesSurplus: retention != nil && retention.WhenScaled == appsv1.DeletePersistentVolumeClaimRetentionPolicyType,
 		},
 	}
-	t.Added, t.Removed = pending.Reshape(s.StatefulSet)
+	t.Added, t.Reshaped = pending.Reshape(s.StatefulSet)
+	t.Reshaped = append(t.Reshaped, pick.Names(t.Added)...)
 	t.Volumes, t.Obstacle = s.declared(cmp.Or(policy, &v1alpha1.VolumePolicy{}))
 	a := adapter{set: s, target: t, mounted: model.MountedVolumes(&s.Spec.Template.Spec)}
 	t.Adapter = a
