@@ -181,7 +181,8 @@ func (a *Assessment) chooseByClass(n *Need) {
 // onlineUnlessFailed falls back to a restart where that can help.
 func (a *Assessment) onlineUnlessFailed(n *Need) {
 	switch {
-	case n.Failure == "":
+	// With no restart to fall back on, a larger size may be what gets around the last one's error.
+	case n.Failure == "", n.Stage == model.Unasked && a.Target.Cannot(v1alpha1.AllowRestart) != "":
 		n.Way = v1alpha1.ExpansionOnline
 	case n.Idle:
 		n.Report = model.ExpansionFailed(n.Claim.Name, n.Growth, "Kubernetes keeps trying. "+model.AskDriver(n.Claim.Name))

@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/volume/change"
+	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/test/kube"
@@ -77,6 +79,9 @@ func TestSelectedClaims(t *testing.T) {
 		"a pod that was replaced proves no filesystem": {
 			given{firstAsked, podRenamed("db-0", "web"), diskGrew(filling), changed}, "data-db-0=2Gi", progressing, "0 of 2",
 		},
+		"a larger size follows one that the driver fails at": {
+			given{firstAsked, driverSaid(filling, "no multiple of 10Gi"), changed, overrideSize("10Gi")}, "data-db-0=10Gi", progressing, "",
+		},
 		"an unused one cannot grow": {given{onClass("data", fixed), declared, podGone("db-0"), podGone("db-1")}, "", "ClassNotExpandable", "out of spec.target"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -111,6 +116,23 @@ func changed(c *cluster) {
 
 // podRenamed replaces a pod as a Deployment does.
 func podRenamed(name, next string) edit { return func(c *cluster) { c.pod(name).Name = next } }
+
+func TestASelectedClaimIsAskedForALargerSizeThanItsDriverHasGiven(t *testing.T) {
+	for name, driver := range map[string]edit{"fails": driverSaid(filling, "no multiple of 10Gi"), "says nothing": all()} {
+		c := newCluster(t, selectingClaims(filling), overrideSize("2Gi"), planned, changed, driver, changed)
+		if c.then(overrideSize("10Gi"), changed, planned, changed); kube.Request(c.claim(filling)).String() != "10Gi" {
+			t.Errorf("The driver %s, and the claim asks for %s:\n%s", name, kube.Request(c.claim(filling)), c)
+		}
+	}
+}
+
+// Nothing tells the change controller that a pod has gone, unless that is a StatefulSet's.
+func TestAChangeLooksAgainForThePodOfASelectedClaim(t *testing.T) {
+	c := newCluster(t, selectingClaims(filling), overrideSize("2Gi"), planned, changed, diskGrew(filling), changed, after(15*time.Minute), changed)
+	if next := change.Next(c.changeState(&c.db().Changes[0])); next.Verb != step.Wait || next.RecheckAfter == 0 {
+		t.Errorf("With a silent kubelet the change does %s, and looks again after %s.", next.Verb, next.RecheckAfter)
+	}
+}
 
 func TestPreviewOfASelectedClaimsChangeThatNamesASet(t *testing.T) {
 	c := newCluster(t, selectingClaims(filling), overrideSize("2Gi"), planned)

@@ -34,7 +34,7 @@ func canariesOf(work *TargetWork) canaries {
 			if last != nil && last.Status.Step == v1alpha1.StepSucceeded && reaches(last, n) && (last.Spec.Pod == pod.PodName || n.HasDeclared()) {
 				c.proven.Insert(name)
 			}
-			if pod.changes(n) || n.Stage == model.Requested || n.Failure != "" || (n.Stage == model.AwaitingNode && n.Way != "") {
+			if pod.changes(n) || n.Stage == model.Requested || (n.Failure != "" && n.Way != v1alpha1.ExpansionOnline) || (n.Stage == model.AwaitingNode && n.Way != "") {
 				c.trying.Insert(name)
 			}
 			if n.Way != "" || (!n.Satisfied() && !work.IdleCounts) {

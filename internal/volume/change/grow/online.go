@@ -3,6 +3,7 @@ package grow
 
 import (
 	"slices"
+	"time"
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
@@ -20,7 +21,7 @@ func (g Growth) Online() step.Action {
 		return nudge
 	}
 	for _, n := range g.Pinned {
-		if n.Failure != "" {
+		if n.Failure != "" && n.Stage != model.Unasked {
 			return g.Record(v1alpha1.StepFailed, model.ExpansionFailed(n.Claim.Name, n.Growth, "Its policy says what happens next."))
 		}
 	}
@@ -32,10 +33,17 @@ func (g Growth) Online() step.Action {
 		if slices.ContainsFunc(g.Member.Needs, func(now need.Need) bool { return now.Claim == n.Claim && now.Way == v1alpha1.ExpansionOffline }) {
 			return g.Cancel("claim " + n.Claim.Name + " now needs a restart")
 		}
+		// A driver that never gives a selected claim this size must not keep it from being asked for a larger one.
+		if g.Change.Spec.SelectedClaim != "" && g.Member.Needs[0].Stage == model.Unasked {
+			return g.Cancel("what is declared for claim " + n.Claim.Name + " has changed")
+		}
 	}
 	mounted := slices.ContainsFunc(g.At(model.AwaitingNode), func(n need.Need) bool { return !n.Idle && model.OnNode(g.Pod) })
 	if len(g.At(model.Requested)) > 0 {
 		return g.Record(v1alpha1.StepGrowing, g.awaitDriver()).Recheck(model.PollInterval)
+	}
+	if mounted && g.Change.Spec.SelectedClaim != "" {
+		return g.awaitFilesystems().Recheck(time.Minute) // Only a StatefulSet's pod wakes its change as it goes.
 	}
 	if mounted {
 		return g.awaitFilesystems()
