@@ -116,7 +116,7 @@ func movedVolumes(change *v1alpha1.VolumeChange) []string {
 func Disallowed(policy *v1alpha1.VolumePolicy, change *v1alpha1.VolumeChange) string {
 	switch {
 	case change.Spec.Operation == v1alpha1.OperationReplace:
-		// What it takes depends on the pod, and stillDue checks that until the eviction.
+		// What it takes depends on the pod, and the change checks that until the eviction.
 	case len(change.Spec.Moves) > 0 && !MayMove(policy, movedVolumes(change)...):
 		return "its policy no longer allows a move"
 	case change.Spec.Expansion == v1alpha1.ExpansionOffline && !MayRestart(policy, grownVolumes(change)...):

@@ -80,6 +80,9 @@ func (s State) FindMember() *target.Member {
 	return s.Target.Member(model.MemberIn(&s.Change.Spec))
 }
 
+// IsMover reports whether a pod is one that the change runs to fill its new volumes.
+func (s State) IsMover(pod *corev1.Pod) bool { return pod.Name == model.MoverName(s.Change) }
+
 // MoveClaimNames lists the claims that a change's moves may read or write.
 func MoveClaimNames(change *v1alpha1.VolumeChange) []string {
 	var names []string

@@ -144,7 +144,7 @@ func (s *Swap) toCreate() []step.Object {
 func (s *Swap) users(claim string) []*corev1.Pod {
 	var pods []*corev1.Pod
 	for i := range s.Move.Neighbours {
-		if pod := &s.Move.Neighbours[i]; pod.Name != model.MoverName(s.Change) && !model.Terminal(pod) && model.UsesClaim(pod, claim) {
+		if pod := &s.Move.Neighbours[i]; !s.IsMover(pod) && !model.Terminal(pod) && model.UsesClaim(pod, claim) {
 			pods = append(pods, pod)
 		}
 	}

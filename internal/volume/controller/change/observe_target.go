@@ -3,20 +3,15 @@ package change
 import (
 	"context"
 	"errors"
-	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/change"
 	"stowage.dev/stowage/internal/volume/change/step"
-	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/target/claims"
-	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 // observeTarget reads a change's target through the adapter of its kind, and what is known of its claims.
@@ -51,68 +46,6 @@ func (r *Reconciler) observeSelected(ctx context.Context, from client.Reader, st
 	}
 	state.Target = claims.Selection{Claims: []claims.Selected{selected}}.Target(state.Policy)
 	return err
-}
-
-// observeSet reads all the policy's pods only when one may be evicted.
-func (r *Reconciler) observeSet(ctx context.Context, from client.Reader, state *step.State, pod *corev1.Pod) error {
-	vc, policy := state.Change, state.Policy
-	var set *statefulset.Set
-	if policy != nil && change.MayEvict(vc) {
-		targets, err := observe.Targets(ctx, from, policy)
-		if err != nil {
-			return err
-		}
-		fleet, err := observe.WithPods(ctx, from, targets...)
-		if err != nil {
-			return err
-		}
-		for i := range fleet {
-			if state.Fleet = append(state.Fleet, fleet[i].Target(policy)); fleet[i].Name == vc.Spec.StatefulSet {
-				set = &fleet[i]
-			}
-		}
-	}
-	if set == nil {
-		found, err := observe.Find[appsv1.StatefulSet](ctx, from, vc.Namespace, vc.Spec.StatefulSet)
-		if found == nil {
-			return err
-		}
-		set = new(statefulset.NewSet(found))
-		set.AddPod(pod)
-	}
-	if policy != nil {
-		if err := errors.Join(r.Cluster.AddRivals(ctx, set, policy), addClaims(ctx, from, set, policy, vc.Spec.Pod)); err != nil {
-			return err
-		}
-	}
-	state.Target = set.Target(policy)
-	return nil
-}
-
-// addClaims reads one pod's claims, and the kept ones that the policy wants it to go back to.
-func addClaims(ctx context.Context, from client.Reader, set *statefulset.Set, policy *v1alpha1.VolumePolicy, pod string) error {
-	for _, volume := range statefulset.VolumeNames(policy, set.StatefulSet) {
-		claim, err := observe.Find[corev1.PersistentVolumeClaim](ctx, from, set.Namespace, statefulset.ClaimName(volume, pod))
-		if err != nil {
-			return err
-		}
-		if claim != nil {
-			set.Claims[claim.Name] = claim
-		}
-	}
-	for _, request := range policy.Spec.Rollback {
-		if !strings.Contains(request.To, model.KeptClaimStem("-"+pod)) {
-			continue
-		}
-		kept, err := observe.Find[corev1.PersistentVolumeClaim](ctx, from, set.Namespace, request.To)
-		if err != nil {
-			return err
-		}
-		if kept != nil {
-			set.Kept = append(set.Kept, kept)
-		}
-	}
-	return nil
 }
 
 // +kubebuilder:rbac:groups="",resources=events,verbs=list

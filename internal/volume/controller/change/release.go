@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -17,8 +16,6 @@ import (
 	"stowage.dev/stowage/internal/volume/change/transfer"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/target"
-	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 // refusalPoll paces a write that was refused. A quota takes a moment to see a claim go.
@@ -29,7 +26,7 @@ func (r *Reconciler) release(ctx context.Context, pod *corev1.Pod, vc *v1alpha1.
 	if recheck, err := r.awaitColdMover(ctx, vc); recheck > 0 || err != nil {
 		return recheck, err
 	}
-	set, err := observe.Find[appsv1.StatefulSet](ctx, r.Cluster.Live, pod.Namespace, statefulset.SetOf(pod.Name))
+	member, workload, err := r.memberOfPod(ctx, pod)
 	if err != nil {
 		return 0, err
 	}
@@ -37,24 +34,20 @@ func (r *Reconciler) release(ctx context.Context, pod *corev1.Pod, vc *v1alpha1.
 	if err != nil {
 		return 0, err
 	}
-	var member *target.Member
-	if set != nil {
-		member = statefulset.NewSet(set).Target(nil).Member(pod.Name)
-	}
 	if next, due := swap.ForDeletedClaims(pod, vc, member, state); due && next.Verb == step.Wait {
 		return next.RecheckAfter, nil
 	} else if due {
 		answer, err := attempt(ctx, r.Client, next)
 		switch {
 		case answer == nil && err == nil && next.Verb == step.Create:
-			r.Events.Eventf(set, nil, corev1.EventTypeWarning, v1alpha1.ReasonClaimDeleted, "Release",
+			r.Events.Eventf(workload, nil, corev1.EventTypeWarning, v1alpha1.ReasonClaimDeleted, "Release",
 				"Claim %s was deleted while Stowage had its pod stopped, and is back on the same volume. To give up the data, delete it once more.",
 				next.Object.GetName())
 			return next.RecheckAfter, nil
 		case answer == nil:
 			return next.RecheckAfter, err
 		case !answer.NamespaceGoing:
-			r.Events.Eventf(set, nil, corev1.EventTypeWarning, answer.Refusal.Reason, "Release",
+			r.Events.Eventf(workload, nil, corev1.EventTypeWarning, answer.Refusal.Reason, "Release",
 				"%s", report.Stall(answer.Refusal.Reason, "Pod %s stays held until its deleted claim is back. %s", pod.Name, answer.Refusal.Message).Note())
 			return refusalPoll, nil
 		}

@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -19,11 +20,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/change"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/moverpod"
 	"stowage.dev/stowage/internal/volume/observe"
-	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
 // Setup adds the controller to a manager, whose cache has these namespaces.
@@ -55,9 +54,7 @@ func (r *Reconciler) Setup(manager ctrl.Manager, options controller.Options, nam
 }
 
 func (r *Reconciler) ofPod(ctx context.Context, object client.Object) []ctrl.Request {
-	requests := r.within(ctx, object.GetNamespace(), statefulset.SetOf(object.GetName()), func(vc *v1alpha1.VolumeChange) bool {
-		return vc.Spec.Pod == object.GetName() || change.MayEvict(vc)
-	})
+	requests := r.ofSetsPod(ctx, object)
 	// The holder may be finished or gone, and must let go all the same.
 	if holder := model.HeldBy(object.(*corev1.Pod)); holder != "" {
 		requests = append(requests, requestFor(&metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: holder}))
@@ -75,17 +72,7 @@ func maker(_ context.Context, object client.Object) []ctrl.Request {
 
 func (r *Reconciler) ofClaim(ctx context.Context, claim client.Object) []ctrl.Request {
 	selected, err := r.Cluster.ChangesOfMember(ctx, claim.GetNamespace(), model.ClaimMember(claim.GetName()))
-	requests := append(maker(ctx, claim), unfinished(ctx, selected, err, anyChange)...)
-	for _, origin := range statefulset.Origins(claim.GetName()) {
-		requests = append(requests, r.within(ctx, claim.GetNamespace(), origin.StatefulSet, func(change *v1alpha1.VolumeChange) bool {
-			return statefulset.ClaimName(origin.Volume, change.Spec.Pod) == claim.GetName()
-		})...)
-	}
-	return requests
-}
-
-func (r *Reconciler) ofSet(ctx context.Context, set client.Object) []ctrl.Request {
-	return r.within(ctx, set.GetNamespace(), set.GetName(), anyChange)
+	return slices.Concat(maker(ctx, claim), unfinished(ctx, selected, err, anyChange), r.ofSetsClaim(ctx, claim))
 }
 
 // inNamespace wakes more than a policy's own changes, since a new policy may conflict with another.
@@ -102,11 +89,6 @@ func (r *Reconciler) draining(ctx context.Context, _ client.Object) []ctrl.Reque
 }
 
 func anyChange(*v1alpha1.VolumeChange) bool { return true }
-
-func (r *Reconciler) within(ctx context.Context, namespace, set string, concerned func(*v1alpha1.VolumeChange) bool) []ctrl.Request {
-	changes, err := r.Cluster.Changes(ctx, namespace, set)
-	return unfinished(ctx, changes, err, concerned)
-}
 
 func (r *Reconciler) among(ctx context.Context, namespace string, concerned func(*v1alpha1.VolumeChange) bool) []ctrl.Request {
 	changes, err := r.Cluster.BusyChanges(ctx, namespace)
