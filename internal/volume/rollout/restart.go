@@ -32,8 +32,8 @@ func (r *Rollout) restartInTurn() {
 	}
 }
 
-// line is the pods that are to be stopped, in their order.
-type line struct {
+// Line is the pods that are to be stopped, in their order.
+type Line struct {
 	Candidates []Candidate
 	ahead      Queue
 	// Halted means that a change has failed, and the others wait for it.
@@ -41,7 +41,7 @@ type line struct {
 }
 
 // LineUp finds the pods of some targets that are due to stop, and tells the others why they wait.
-func (r *Rollout) LineUp(works []*TargetWork) line {
+func (r *Rollout) LineUp(works []*TargetWork) Line {
 	var candidates []Candidate
 	var ahead Queue
 	halted, unserved := false, r.RollbackReports(works)
@@ -71,7 +71,7 @@ func (r *Rollout) LineUp(works []*TargetWork) line {
 	slices.SortStableFunc(candidates, func(a, b Candidate) int {
 		return cmp.Or(cmp.Compare(a.rank(), b.rank()), lastAfterOthers(a.MemberWork, b.MemberWork))
 	})
-	return line{Candidates: candidates, ahead: ahead, Halted: halted}
+	return Line{Candidates: candidates, ahead: ahead, Halted: halted}
 }
 
 // TakeTurn starts a candidate's change if there is room, or notes why it waits.

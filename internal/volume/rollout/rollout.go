@@ -54,7 +54,7 @@ type Rollout struct {
 	entries entries
 	// Work has an entry for each target, in their order.
 	Work []*TargetWork
-	Line line
+	Line Line
 }
 
 // Decide starts all that is due, and writes it into some steps.

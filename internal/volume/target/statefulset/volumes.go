@@ -11,31 +11,32 @@ import (
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
-// backing is what is behind one of a pod's volumes.
-type backing struct {
+// Backing is what is behind one of a pod's volumes.
+type Backing struct {
 	Claim   string
 	HasData bool
 	// Configuration is what Kubernetes writes for the pod.
 	Configuration bool
 }
 
-func (s Set) Backing(volume, pod string) backing {
+// Backing is empty if the set has no such volume.
+func (s Set) Backing(volume, pod string) Backing {
 	if s.HasTemplate(volume) {
 		name := ClaimName(volume, pod)
-		return backing{Claim: name, HasData: s.Claims[name] != nil && s.Claims[name].Status.Phase != corev1.ClaimPending}
+		return Backing{Claim: name, HasData: s.Claims[name] != nil && s.Claims[name].Status.Phase != corev1.ClaimPending}
 	}
 	volumes := s.Spec.Template.Spec.Volumes
 	i := slices.IndexFunc(volumes, func(v corev1.Volume) bool { return v.Name == volume })
 	if i < 0 {
-		return backing{}
+		return Backing{}
 	}
 	switch v := volumes[i]; {
 	case v.PersistentVolumeClaim != nil:
-		return backing{Claim: v.PersistentVolumeClaim.ClaimName, HasData: true}
+		return Backing{Claim: v.PersistentVolumeClaim.ClaimName, HasData: true}
 	case v.ConfigMap != nil, v.Secret != nil, v.Projected != nil, v.DownwardAPI != nil, v.Image != nil:
-		return backing{Configuration: true}
+		return Backing{Configuration: true}
 	default:
-		return backing{HasData: v.EmptyDir == nil && v.Ephemeral == nil && v.VolumeSource != corev1.VolumeSource{}}
+		return Backing{HasData: v.EmptyDir == nil && v.Ephemeral == nil && v.VolumeSource != corev1.VolumeSource{}}
 	}
 }
 
