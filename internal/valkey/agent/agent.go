@@ -31,6 +31,8 @@ type Options struct {
 	Root string
 
 	memoryLimit int64
+	// peerWait is how long a primary that starts refuses writes for a server of its shard that does not answer.
+	peerWait time.Duration
 }
 
 func (o Options) hostname(member string) string {
@@ -62,7 +64,7 @@ type agent struct {
 
 // Run serves until the context ends, or until the server hangs, or stops for any reason but a full disk or damaged files.
 func Run(ctx context.Context, options Options, log *slog.Logger) error {
-	options.memoryLimit = memoryLimit(options.Root)
+	options.memoryLimit, options.peerWait = memoryLimit(options.Root), defaultPeerWait
 	a := newAgent(options, log)
 	if err := checkEngine(ctx, a.Engine); err != nil {
 		return err

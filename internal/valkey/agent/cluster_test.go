@@ -32,7 +32,7 @@ func supervise(first *pod, members ...string) []*supervised {
 	for _, member := range members {
 		p := newPod(first.t, first.program)
 		p.volumes = mounted(p.t, oneClaim)
-		p.Member, p.Shard = member, int(member[3]-'0')
+		p.Member, p.Shard, p.peerWait = member, int(member[3]-'0'), longInterval
 		p.makeDirectories()
 		p.IP = p.files.config["bind"]
 		p.files.Shards, p.files.config["bind-source-addr"], p.files.config["cluster-node-timeout"] = shards, p.IP, "2000"

@@ -41,6 +41,7 @@ type monitor struct {
 	conn  *server.Conn
 	last  observation
 	readiness
+	hold
 	voteRequests int64
 	electableAt  time.Time
 	metItself    time.Time
@@ -56,13 +57,21 @@ func newMonitor(options Options, log *slog.Logger) (*monitor, error) {
 		return nil, err
 	}
 	m := &monitor{Options: options, log: log, login: server.Login{User: agentUser, Password: rand.Text()}, has: mounted, users: options.firstUsers(mounted)}
+	view, err := volumes{options}.identity()
+	if err != nil {
+		return nil, err
+	}
+	if m.held = len(awaited(view)) > 0; m.held {
+		log.Info("This server was a primary, and refuses writes until the rest of its shard has answered")
+		mounted = mounted.holding()
+	}
 	return m, os.WriteFile(options.configPath(), options.render(mounted, m.login.Password), 0o600)
 }
 
 func (m *monitor) checkInterval() time.Duration {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	if m.givesCopies {
+	if m.givesCopies && !m.held {
 		return longInterval
 	}
 	return 2 * shortInterval
@@ -104,9 +113,10 @@ func (m *monitor) check(ctx context.Context) observation {
 		seen.facts, seen.ready = facts, m.update(facts)
 		seen.electable = m.electable(ctx, facts)
 		m.confirmSuspicions(ctx, facts.View)
-		if err := m.apply(ctx); err != nil {
+		if err := errors.Join(m.apply(ctx), m.release(ctx, facts.View)); err != nil {
 			seen.problem = err.Error()
 		}
+		seen.ready = seen.ready && !m.held
 		// The server runs without these, and a full disk is reported anyway.
 		_ = errors.Join(volumes{m.Options}.backUpIdentity(), volumes{m.Options}.noteAOFLength(facts.View))
 	}

@@ -34,6 +34,18 @@ func outrun(first *pod) (primary, replica *supervised) {
 	return primary, replica
 }
 
+// supersede leaves two stopped primaries: one that does not know that it was replaced, and its successor with 1000 keys.
+func supersede(first *pod) (former, successor *supervised) {
+	servers := supervise(first, "db-0-0", "db-0-1")
+	former, successor = servers[0], servers[1]
+	former.stop()
+	successor.operate("CLUSTER", "FAILOVER", "TAKEOVER")
+	successor.awaitServer("the takeover", func(f *server.Facts) bool { return f.Me().Serves() && f.ClusterUp })
+	successor.fill(1000)
+	successor.stop()
+	return former, successor
+}
+
 func TestAWholeLogBeatsAReplicaThatWasAway(t *testing.T) {
 	forEachServer(t, func(first *pod) {
 		primary, replica := outrun(first)
@@ -66,13 +78,7 @@ func TestADamagedLogIsNotGivenUpForAReplicaThatWasAway(t *testing.T) {
 
 func TestAPrimaryWithoutItsIdentityDoesNotFollowTheOneThatItReplaced(t *testing.T) {
 	forEachServer(t, func(first *pod) {
-		servers := supervise(first, "db-0-0", "db-0-1")
-		former, successor := servers[0], servers[1]
-		former.stop()
-		successor.operate("CLUSTER", "FAILOVER", "TAKEOVER")
-		successor.awaitServer("the takeover", func(f *server.Facts) bool { return f.Me().Serves() && f.ClusterUp })
-		successor.fill(1000)
-		successor.stop()
+		former, successor := supersede(first)
 		emptyIdentity(successor)
 		former.boot()
 		former.awaitReady()

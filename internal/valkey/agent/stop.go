@@ -64,12 +64,13 @@ func (a *agent) handOver(ctx context.Context, watcher *monitor) {
 }
 
 // pickSuccessor picks the replica to hand over to. If there is none yet, mayCome says whether waiting may bring one.
+// So may a replica that is stopping: an election that it was asked for goes on, and the primary has to hear how it ends.
 func pickSuccessor(me server.Node, peers []peer) (successor *peer, mayCome bool) {
 	staying := slices.DeleteFunc(slices.Clone(peers), func(m peer) bool { return m.state == nil || m.state.Stopping })
 	fit := slices.DeleteFunc(slices.Clone(staying), func(m peer) bool { return !m.follows(me.ID) || !m.state.Ready || !m.state.Electable })
 	// Redis does not tell its replicas which slots are moving key by key.
 	if len(fit) == 0 || len(me.Migrating)+len(me.Importing) > 0 {
-		return nil, len(staying) > 0
+		return nil, len(staying) > 0 || slices.ContainsFunc(peers, func(m peer) bool { return m.state != nil && m.state.Started })
 	}
 	return new(slices.MinFunc(fit, func(a, b peer) int { return server.CompareCopies(a.facts, b.facts) })), true
 }

@@ -19,7 +19,8 @@ func TestPickSuccessor(t *testing.T) {
 	}{
 		"no replica":                  {primary(), nil, "", false},
 		"a replica out of reach":      {primary(), []peer{replica("a", unreachable)}, "", false},
-		"a replica that stops too":    {primary(), []peer{replica("a", stopping)}, "", false},
+		"a replica that stops too":    {primary(), []peer{replica("a", stopping)}, "", true},
+		"a replica that has stopped":  {primary(), []peer{replica("a", startsEmpty, stopping)}, "", false},
 		"one replica ahead":           {primary(), []peer{replica("a"), replica("b", ahead)}, "b", true},
 		"the one ahead stopping":      {primary(), []peer{replica("a", ahead, stopping), replica("b")}, "b", true},
 		"a replica that is loading":   {primary(), []peer{replica("a", loading)}, "", true},
