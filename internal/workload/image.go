@@ -2,7 +2,6 @@ package workload
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/kit/release"
 	"stowage.dev/stowage/internal/report"
 )
@@ -98,34 +98,19 @@ type Recorded struct {
 	DefaultImage, DataVersion *string
 	// HasRun means that the status shows an earlier pass.
 	HasRun bool
-	// Claims are the labels of those that hold the data.
-	Claims map[string]string
+	// Claims hold the data. They are the observed ones, so that a later write of this pass starts from what is stored.
+	Claims []*corev1.PersistentVolumeClaim
 	// Writers are the versions of the servers that take writes.
 	Writers []string
 }
 
-// +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=list;watch
-
 // KeepRecord puts the record in the status, before any pod is made from it, and then on the claims.
-func (d Draft) KeepRecord(ctx context.Context, w Recorded) error {
-	var (
-		reader = d.Cache
-		listed corev1.PersistentVolumeClaimList
-		claims []*corev1.PersistentVolumeClaim
-	)
+func (d Draft) KeepRecord(w Recorded) error {
 	before := v1alpha1.ImageRecord{DefaultImage: *w.DefaultImage, DataVersion: *w.DataVersion}
-	if before.DefaultImage == "" {
-		reader = d.Live
-	}
-	if err := reader.List(ctx, &listed, client.InNamespace(w.Owner.GetNamespace()), client.MatchingLabels(w.Claims)); err != nil {
-		return err
-	}
-	for i := range listed.Items {
-		// One with an owner goes with that, and so is no new workload's.
-		if claim := &listed.Items[i]; claim.DeletionTimestamp == nil && (before.DefaultImage != "" || !slices.ContainsFunc(claim.OwnerReferences, isWorkload)) {
-			claims = append(claims, claim)
-		}
-	}
+	// One with an owner goes with that, and so is no new workload's.
+	claims := pick.Where(w.Claims, func(claim *corev1.PersistentVolumeClaim) bool {
+		return claim.DeletionTimestamp == nil && (before.DefaultImage != "" || !slices.ContainsFunc(claim.OwnerReferences, isWorkload))
+	})
 	record := w.Recall(before, w.HasRun, claims)
 	if record.DataVersion = DataVersion(w.Owner, record.DataVersion, w.Writers...); record != before {
 		if err := d.edit(updateStatus, w.Owner, func() { *w.DefaultImage, *w.DataVersion = record.DefaultImage, record.DataVersion }); err != nil {

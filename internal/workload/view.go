@@ -81,6 +81,18 @@ func (v View) List(ctx context.Context, reader client.Reader, list client.Object
 	return reader.List(ctx, list, client.InNamespace(v.Namespace), client.MatchingLabels(v.Labels))
 }
 
+// +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=list;watch
+
+// ListClaims finds the claims that have some labels.
+func (v View) ListClaims(ctx context.Context, labels map[string]string) (claims []*corev1.PersistentVolumeClaim, err error) {
+	var list corev1.PersistentVolumeClaimList
+	err = v.Owned.List(ctx, &list, client.InNamespace(v.Namespace), client.MatchingLabels(labels))
+	for i := range list.Items {
+		claims = append(claims, &list.Items[i])
+	}
+	return claims, err
+}
+
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=get
 
 // Platform is for the workload's pods.

@@ -23,11 +23,11 @@ import (
 // +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;update
 // +kubebuilder:rbac:groups=stowage.dev,resources=volumepolicies,verbs=get;list;watch;create;update
 
-func (p *pass) keepRecord(ctx context.Context, d workload.Draft) error {
+func (p *pass) keepRecord(_ context.Context, d workload.Draft) error {
 	status := &p.cluster.Status
-	return d.KeepRecord(ctx, workload.Recorded{
+	return d.KeepRecord(workload.Recorded{
 		Product: manifest.Product, Owner: p.cluster, DefaultImage: &status.DefaultImage, DataVersion: &status.Version,
-		HasRun: status.Summary != v1alpha1.EtcdSummary{}, Claims: p.Labels,
+		HasRun: status.Summary != v1alpha1.EtcdSummary{}, Claims: p.claims,
 	})
 }
 

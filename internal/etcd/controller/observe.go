@@ -15,8 +15,6 @@ import (
 	"stowage.dev/stowage/internal/workload"
 )
 
-// +kubebuilder:rbac:groups="",resources=pods;persistentvolumeclaims,verbs=list;watch
-
 // Observe reads in an order that matters: the budget before the pods, and the agents before the roster.
 func (p *pass) Observe(ctx context.Context) (err error) {
 	p.state = plan.State{Now: p.Now, Cluster: p.cluster, Waited: p.Pace.Waited(p.Now)}
@@ -39,12 +37,12 @@ func (p *pass) Observe(ctx context.Context) (err error) {
 	return nil
 }
 
-func (p *pass) observeMembers(ctx context.Context) error {
-	var (
-		pods   corev1.PodList
-		claims corev1.PersistentVolumeClaimList
-	)
-	if err := errors.Join(p.List(ctx, p.Owned, &pods), p.List(ctx, p.Owned, &claims)); err != nil {
+func (p *pass) observeMembers(ctx context.Context) (err error) {
+	var pods corev1.PodList
+	if err := p.List(ctx, p.Owned, &pods); err != nil {
+		return err
+	}
+	if p.claims, err = p.ListClaims(ctx, p.Labels); err != nil {
 		return err
 	}
 	for _, m := range p.state.Members {
@@ -55,11 +53,11 @@ func (p *pass) observeMembers(ctx context.Context) error {
 			}
 		}
 		name := manifest.ClaimName(p.cluster.Name, m.Ordinal)
-		at := slices.IndexFunc(claims.Items, func(claim corev1.PersistentVolumeClaim) bool { return claim.Name == name })
+		at := slices.IndexFunc(p.claims, func(claim *corev1.PersistentVolumeClaim) bool { return claim.Name == name })
 		if at < 0 || !p.cluster.Spec.Storage.Persistent() {
 			continue
 		}
-		m.Claim = &claims.Items[at]
+		m.Claim = p.claims[at]
 		if err := p.CheckClaim(m.Claim); err != nil {
 			return err
 		}

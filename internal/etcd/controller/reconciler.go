@@ -45,6 +45,7 @@ type pass struct {
 	cluster *v1alpha1.EtcdCluster
 	memory  *memory
 	state   plan.State
+	claims  []*corev1.PersistentVolumeClaim
 	set     appsv1.StatefulSet
 	restore batchv1.Job
 	backups backups

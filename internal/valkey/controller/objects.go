@@ -21,11 +21,11 @@ import (
 // +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=get;list;watch;create;update;delete
 // +kubebuilder:rbac:groups=stowage.dev,resources=volumepolicies,verbs=get;list;watch;create;update;delete
 
-func (p *pass) keepRecord(ctx context.Context, d workload.Draft) error {
+func (p *pass) keepRecord(_ context.Context, d workload.Draft) error {
 	status := &p.cluster.Status
-	return d.KeepRecord(ctx, workload.Recorded{
+	return d.KeepRecord(workload.Recorded{
 		Product: manifest.Products[p.cluster.Spec.Engine], Owner: p.cluster, DefaultImage: &status.DefaultImage, DataVersion: &status.DataVersion,
-		HasRun: status.Summary != v1alpha1.ValkeySummary{}, Claims: p.Labels, Writers: p.state.PrimaryVersions(),
+		HasRun: status.Summary != v1alpha1.ValkeySummary{}, Claims: p.claims, Writers: p.state.PrimaryVersions(),
 	})
 }
 

@@ -15,23 +15,23 @@ import (
 )
 
 // +kubebuilder:rbac:groups=stowage.dev,resources=valkeynodes,verbs=list;watch
-// +kubebuilder:rbac:groups="",resources=pods;persistentvolumeclaims,verbs=list;watch
 
 func (p *pass) Observe(ctx context.Context) (err error) {
 	p.state = plan.State{Now: p.Now, Cluster: p.cluster, Asked: p.memory.asked, Syncs: p.memory.syncs, Claims: map[string]*corev1.PersistentVolumeClaim{}}
 	var (
-		nodes  v1alpha1.ValkeyNodeList
-		pods   corev1.PodList
-		claims corev1.PersistentVolumeClaimList
+		nodes v1alpha1.ValkeyNodeList
+		pods  corev1.PodList
 	)
-	if err := errors.Join(p.List(ctx, p.Kinds, &nodes), p.List(ctx, p.Owned, &pods), p.List(ctx, p.Owned, &claims), p.readLogin(ctx)); err != nil {
+	if err := errors.Join(p.List(ctx, p.Kinds, &nodes), p.List(ctx, p.Owned, &pods), p.readLogin(ctx)); err != nil {
+		return err
+	}
+	if p.claims, err = p.ListClaims(ctx, p.Labels); err != nil {
 		return err
 	}
 	if p.state.Policy, p.state.Changes, err = workload.ReadPolicy(ctx, p.Kinds, p.cluster); err != nil {
 		return err
 	}
-	for i := range claims.Items {
-		claim := &claims.Items[i]
+	for _, claim := range p.claims {
 		if err := p.CheckClaim(claim); err != nil {
 			return err
 		}

@@ -40,6 +40,7 @@ type pass struct {
 	cluster *v1alpha1.ValkeyCluster
 	memory  *memory
 	state   plan.State
+	claims  []*corev1.PersistentVolumeClaim
 	// shared is the Secret that the pods mount, and login gets into the servers.
 	shared corev1.Secret
 	login  server.Login

@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	etcd "stowage.dev/stowage/internal/etcd/manifest"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/vault/config"
 	"stowage.dev/stowage/internal/vault/manifest"
@@ -25,11 +24,11 @@ import (
 // +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch;create;update
 
 // keepRecord takes the active node's version from the status.
-func (p *pass) keepRecord(ctx context.Context, d workload.Draft) error {
+func (p *pass) keepRecord(_ context.Context, d workload.Draft) error {
 	status := &p.vault.Status
-	return d.KeepRecord(ctx, workload.Recorded{
+	return d.KeepRecord(workload.Recorded{
 		Product: manifest.Product, Owner: p.vault, DefaultImage: &status.DefaultImage, DataVersion: &status.DataVersion,
-		HasRun: status.Summary != v1alpha1.VaultSummary{}, Claims: etcd.Labels(manifest.EtcdName(p.vault.Name)), Writers: []string{status.Version},
+		HasRun: status.Summary != v1alpha1.VaultSummary{}, Claims: p.claims, Writers: []string{status.Version},
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	etcd "stowage.dev/stowage/internal/etcd/manifest"
 	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/vault/contract"
 	"stowage.dev/stowage/internal/vault/manifest"
@@ -25,8 +26,11 @@ const (
 )
 
 // Observe reads the keys last, so that those which an agent has just forgotten are seen in the Secret.
-func (p *pass) Observe(ctx context.Context) error {
+func (p *pass) Observe(ctx context.Context) (err error) {
 	p.state = plan.State{Now: p.Now, Vault: p.vault, Waited: p.Pace.Waited(p.Now)}
+	if p.claims, err = p.ListClaims(ctx, etcd.Labels(manifest.EtcdName(p.vault.Name))); err != nil {
+		return err
+	}
 	var pods corev1.PodList
 	if err := errors.Join(client.IgnoreNotFound(p.Owned.Get(ctx, p.Key(p.vault.Name), &p.set)), p.List(ctx, p.Owned, &pods), p.readShared(ctx)); err != nil {
 		return err
@@ -48,7 +52,7 @@ func (p *pass) Observe(ctx context.Context) error {
 	if p.vault.Spec.Unseal == nil {
 		return nil
 	}
-	err := p.Live.Get(ctx, p.Key(manifest.KeysName(p.vault)), &p.keys)
+	err = p.Live.Get(ctx, p.Key(manifest.KeysName(p.vault)), &p.keys)
 	keys := manifest.KeysOf(&p.keys)
 	p.state.Keys = plan.Keys{Some: !keys.Empty(), Unseal: len(keys.Unseal)}
 	return client.IgnoreNotFound(err)

@@ -36,6 +36,8 @@ type pass struct {
 	vault *v1alpha1.VaultService
 	state plan.State
 	set   appsv1.StatefulSet
+	// claims are etcd's.
+	claims []*corev1.PersistentVolumeClaim
 	// agents is nil until there is an identity.
 	agents *tls.Config
 	keys   corev1.Secret

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -131,6 +132,9 @@ func (s *site) afterWrite(write fault.Write, err error) {
 	}
 	if (write.Verb == fault.Delete || write.Subresource == "eviction") && (write.Deletion == nil || write.Deletion.Preconditions == nil || write.Deletion.Preconditions.UID == nil) {
 		s.breaks("every delete has a UID precondition")
+	}
+	if _, isClaim := write.Object.(*corev1.PersistentVolumeClaim); isClaim && apierrors.IsConflict(err) && s.wanted.Write == 0 {
+		s.breaks("an undisturbed operator does not conflict with its own write of a claim")
 	}
 	if pod, isPod := write.Object.(*corev1.Pod); isPod && write.Deletion != nil && err == nil {
 		if write.Verb == fault.Delete && s.servers.ready(pod) && !s.deleted {
