@@ -126,7 +126,7 @@ func (p *pass) keepBudget(ctx context.Context, d workload.Draft) error {
 func (p *pass) keepPolicy(ctx context.Context, d workload.Draft) (err error) {
 	volumes := p.state.Volumes()
 	// A policy that targets nothing would call that a stall.
-	if len(volumes) == 0 || p.state.Replicas == 0 {
+	if len(volumes) == 0 || p.state.Replicas == 0 || p.noBudget != nil {
 		return nil
 	}
 	claims := map[string]*corev1.PersistentVolumeClaim{}

@@ -16,6 +16,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/etcd/manifest"
 	"stowage.dev/stowage/internal/etcd/plan"
+	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/workload"
 )
 
@@ -49,22 +50,28 @@ type pass struct {
 	set     appsv1.StatefulSet
 	restore batchv1.Job
 	backups backups
+	// noBudget is why the budget could not be written.
+	noBudget *report.Report
 	// login is nil without TLS, and until there are certificates.
 	login *tls.Config
 }
 
-// Parts allow no step without the budget. That comes before the policy, as the engine may evict a pod as soon as it sees one.
+// Parts have the budget before the policy, as the engine may evict a pod as soon as it sees one.
 func (p *pass) Parts() []workload.Part {
 	return slices.Concat(
 		[]workload.Part{p.explainRestore},
 		workload.PastObstacles(&p.state.Blocked, p.keepRecord, p.keepNetwork, p.keepServices, p.keepSecrets, p.keepSet, p.keepClaims, p.markPods, p.keepBackup),
-		[]workload.Part{p.keepBudget},
+		workload.PastObstacles(&p.noBudget, p.keepBudget),
 		workload.PastObstacles(&p.state.Blocked, p.keepPolicy),
 	)
 }
 
+// Decide allows no step without the budget. The backups go on, so they are still reported.
 func (p *pass) Decide() workload.Decision[*v1alpha1.EtcdCluster, plan.Step] {
 	next, cluster := plan.Decide(p.state), p.cluster.DeepCopy()
+	if p.noBudget != nil {
+		next = plan.Plan{Report: *p.noBudget, Status: cluster.Status}
+	}
 	cluster.Status = next.Status
 	return workload.Decision[*v1alpha1.EtcdCluster, plan.Step]{Steps: next.Steps, Report: next.Report, Updated: cluster, Warnings: p.backups.record(cluster, p.Now)}
 }
