@@ -105,6 +105,9 @@ func (a *Assessment) fillOf(volume v1alpha1.Volume) (*v1alpha1.ClaimMove, *repor
 		return nil, stall
 	}
 	a.shapeFill(move, volume, claim, sources)
+	if stall := a.classes.SharedDirectory(move.StorageClassName, sources[0]); stall != nil {
+		return nil, stall
+	}
 	return move, nil
 }
 

@@ -50,7 +50,9 @@ func (a *Assessment) chooseMove(n *Need) {
 		n.Report = report.Stall(v1alpha1.ReasonClassNotFound,
 			"Claim %s is to move to StorageClass %s, which does not exist. Create the class, or declare another.", n.Claim.Name, move.StorageClassName)
 	default:
-		n.moveTo(move)
+		if n.Report = a.classes.SharedDirectory(move.StorageClassName, n.Claim); n.Report == nil {
+			n.moveTo(move)
+		}
 	}
 }
 

@@ -2,7 +2,6 @@ package transfer
 
 import (
 	"cmp"
-	"regexp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -53,28 +52,13 @@ func (c *Copy) selectorFor(m swap.Move, source *corev1.PersistentVolumeClaim) *m
 	return selector
 }
 
-// Some provisioners make a volume's directory from a class's pathPattern, and hand it out again if it exists. Deleting
-// either volume then deletes the data of both.
-
-// These read the patterns of nfs-subdir-external-provisioner, local-path-provisioner and JuiceFS.
-var (
-	metadataInPattern = regexp.MustCompile(`(?i)\.pvc\.(labels|annotations)(?:\.|\s+")([\w./-]+)`)
-	nameInPattern     = regexp.MustCompile(`(?i)\.(pvc\.name|pvname)\b`)
-)
-
 // ownDirectory changes the inherited values that would give a new claim the directory of the old one.
 func (c *Copy) ownDirectory(claim, old *corev1.PersistentVolumeClaim) {
-	class := c.Classes.Find(*claim.Spec.StorageClassName)
-	if class == nil || nameInPattern.MatchString(class.Parameters["pathPattern"]) {
-		return
+	labels, annotations := c.Classes.DirectoryKeys(*claim.Spec.StorageClassName, old)
+	for _, key := range labels {
+		claim.Labels[key] = model.OwnName(c.Change, strings.TrimRight(old.Labels[key], "/"))
 	}
-	for _, match := range metadataInPattern.FindAllStringSubmatch(class.Parameters["pathPattern"], -1) {
-		from, to := old.Annotations, claim.Annotations
-		if strings.EqualFold(match[1], "labels") {
-			from, to = old.Labels, claim.Labels
-		}
-		if key := match[2]; from[key] != "" {
-			to[key] = model.OwnName(c.Change, strings.TrimRight(from[key], "/"))
-		}
+	for _, key := range annotations {
+		claim.Annotations[key] = model.OwnName(c.Change, strings.TrimRight(old.Annotations[key], "/"))
 	}
 }
