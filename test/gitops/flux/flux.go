@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -43,24 +45,43 @@ type Kustomization struct {
 	quiet, applies int
 	// fault is the first delete, or error other than the guard's.
 	fault error
+	// versions are those of the set that this round has read, and got from its dry run.
+	versions sets.Set[string]
 }
 
-// witness notes the deletes with which force answers a refusal.
+// witness notes the deletes with which force answers a refusal, and the versions of a set between which Flux looks for drift.
 type witness struct {
 	client.Client
-	deleted func(client.Object)
+	k *Kustomization
+}
+
+func (w witness) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
+	defer w.k.compares(object)
+	return w.Client.Get(ctx, key, object, options...)
+}
+
+func (w witness) Patch(ctx context.Context, object client.Object, patch client.Patch, options ...client.PatchOption) error {
+	if slices.Contains(options, client.PatchOption(client.DryRunAll)) {
+		defer w.k.compares(object)
+	}
+	return w.Client.Patch(ctx, object, patch, options...)
+}
+
+func (k *Kustomization) compares(object client.Object) {
+	if object.GetObjectKind().GroupVersionKind().Kind == "StatefulSet" && object.GetResourceVersion() != "" {
+		k.versions.Insert(object.GetResourceVersion())
+	}
 }
 
 func (w witness) Delete(ctx context.Context, object client.Object, options ...client.DeleteOption) error {
-	w.deleted(object)
+	w.k.fail(fmt.Errorf("force deleted %s", object.GetName()))
 	return w.Client.Delete(ctx, object, options...)
 }
 
 // Start begins with an empty commit.
 func Start(t testing.TB, cluster client.Client, namespace string, force bool) *Kustomization {
 	k := &Kustomization{t: t, namespace: namespace, options: ssa.DefaultApplyOptions()}
-	k.manager = ssa.NewResourceManager(witness{cluster, func(object client.Object) { k.fail(fmt.Errorf("force deleted %s", object.GetName())) }},
-		nil, ssa.Owner{Field: "kustomize-controller", Group: "kustomize.toolkit.fluxcd.io"})
+	k.manager = ssa.NewResourceManager(witness{cluster, k}, nil, ssa.Owner{Field: "kustomize-controller", Group: "kustomize.toolkit.fluxcd.io"})
 	k.options.Force = force
 	k.options.Cleanup = ssa.ApplyCleanupOptions{
 		Annotations: []string{corev1.LastAppliedConfigAnnotation},
@@ -106,6 +127,7 @@ func (k *Kustomization) Commit(objects ...client.Object) {
 func (k *Kustomization) reconcile(ctx context.Context) {
 	k.mutex.Lock()
 	defer k.mutex.Unlock()
+	k.versions = sets.New[string]()
 	changes, err := k.manager.ApplyAllStaged(ctx, k.objects, k.options)
 	if k.quiet++; err != nil {
 		k.quiet = 0
@@ -115,7 +137,8 @@ func (k *Kustomization) reconcile(ctx context.Context) {
 		return
 	}
 	for _, change := range changes.Entries {
-		if change.Action != ssa.UnchangedAction && change.ObjMetadata.GroupKind.Kind == "StatefulSet" {
+		// Flux takes any annotation that is written between its read and its dry run for drift, and applies once more.
+		if change.Action != ssa.UnchangedAction && change.ObjMetadata.GroupKind.Kind == "StatefulSet" && k.versions.Len() <= 1 {
 			k.applies++
 		}
 		if change.Action != ssa.UnchangedAction {
