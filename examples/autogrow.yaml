@@ -1,4 +1,4 @@
-# Each claim of volume data grows by itself before it fills, up to 1Ti.
+# Each PVC of volume data grows by itself before it fills, up to 1Ti.
 apiVersion: stowage.dev/v1alpha1
 kind: VolumePolicy
 metadata:

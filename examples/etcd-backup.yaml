@@ -1,4 +1,4 @@
-# A verified snapshot every hour, of which the last three stay. The claim is yours, and outlives the cluster.
+# A verified snapshot every hour, of which the last three stay. The PVC is yours, and outlives the cluster.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

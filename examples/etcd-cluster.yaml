@@ -1,4 +1,4 @@
-# Three members, each on a claim, with mutual TLS. Clients mount the Secret coordination-client.
+# Three members, each on a PVC, with mutual TLS. Clients mount the Secret coordination-client.
 apiVersion: stowage.dev/v1alpha1
 kind: EtcdCluster
 metadata:

@@ -1,4 +1,4 @@
-# Moves the claims of template data in StatefulSet db to volumes of exactly 2Gi, on the class fast.
+# Moves the PVCs of template data in StatefulSet db to volumes of exactly 2Gi, on the StorageClass fast.
 apiVersion: stowage.dev/v1alpha1
 kind: VolumePolicy
 metadata:

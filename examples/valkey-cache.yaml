@@ -1,4 +1,4 @@
-# The keys are in memory only. Each server keeps its identity on a small claim, and so its place in the cluster.
+# The keys are in memory only. Each server keeps its identity on a small PVC, and so its place in the cluster.
 apiVersion: stowage.dev/v1alpha1
 kind: ValkeyCluster
 metadata:

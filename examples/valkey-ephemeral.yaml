@@ -1,4 +1,4 @@
-# No claims. The keys outlive a roll or the loss of one server, but not of both at once.
+# No PVCs. The keys outlive a roll or the loss of one server, but not of both at once.
 apiVersion: stowage.dev/v1alpha1
 kind: ValkeyCluster
 metadata:

@@ -1,4 +1,4 @@
-# Three shards, each with a replica. Every server keeps its data and its identity on one claim.
+# Three shards, each with a replica. Every server keeps its data and its identity on one PVC.
 # Clients use the Service store on port 6379, and the key password of the Secret store-auth.
 apiVersion: stowage.dev/v1alpha1
 kind: ValkeyCluster

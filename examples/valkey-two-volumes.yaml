@@ -1,4 +1,4 @@
-# Data and identity on a claim each, so that a full data disk never keeps a server from saving nodes.conf.
+# Data and identity on a PVC each, so that a full data disk never keeps a server from saving nodes.conf.
 apiVersion: stowage.dev/v1alpha1
 kind: ValkeyCluster
 metadata:

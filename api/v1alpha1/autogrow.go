@@ -5,13 +5,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// ReasonAutoGrowBlocked means that all is as declared, but a claim could not grow by itself if it filled up.
+// ReasonAutoGrowBlocked means that all is as declared, but a PVC could not grow by itself if it filled up.
 const ReasonAutoGrowBlocked = "AutoGrowBlocked"
 
 // Before 1.34, Kubernetes ignores the MaxLength of an int-or-string when it prices a rule, and refuses a CRD that reads
 // one for each entry of a list. So the rules of such fields stand on their struct, and read them through [self.field].
 
-// AutoGrow enlarges each claim by itself before it fills. It changes claims, and never a template.
+// AutoGrow enlarges each PVC by itself before it fills. It changes PVCs, and never a template.
 // +kubebuilder:validation:XValidation:rule="!has(self.threshold) || [self.threshold].all(v, type(v) == string && (v.matches('^[1-9][0-9]?%$') || (v.matches('^[0-9]{1,15}([.][0-9]{1,3})?([KMGTP]i|[kMGTP])$') && !quantity(v).isLessThan(quantity('1Mi')) && !quantity(v).isGreaterThan(quantity('1Ei')))))",message="must be a percentage from 1% to 99%, such as 80%, or the space to keep free, such as 5Gi",fieldPath=".threshold"
 // +kubebuilder:validation:XValidation:rule="!has(self.step) || [self.step].all(v, type(v) == string && (v.matches('^[1-9][0-9]{0,2}%$') || (v.matches('^[0-9]{1,15}([.][0-9]{1,3})?([KMGTP]i|[kMGTP])$') && !quantity(v).isLessThan(quantity('1Mi')) && !quantity(v).isGreaterThan(quantity('1Ei')))))",message="must be a percentage from 1% to 999%, such as 25%, or a size, such as 10Gi",fieldPath=".step"
 // +kubebuilder:validation:XValidation:rule="[self.limit].all(v, string(v).matches('^[0-9]+([.][0-9]+)?([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$') && !quantity(string(v)).isLessThan(quantity('1Mi')) && !quantity(string(v)).isGreaterThan(quantity('1Ei')))",message="must be a size from 1Mi to 1Ei, such as 1Ti",fieldPath=".limit"
@@ -21,12 +21,12 @@ type AutoGrow struct {
 	// +kubebuilder:default="80%"
 	Threshold Amount `json:"threshold,omitempty"`
 
-	// Step is the least that a claim grows by, if its quota has the room: a percentage of its size, or a quantity.
+	// Step is the least that a PVC grows by, if its quota has the room: a percentage of its size, or a quantity.
 	// +optional
 	// +kubebuilder:default="25%"
 	Step Amount `json:"step,omitempty"`
 
-	// Limit is the size that no claim is grown past.
+	// Limit is the size that no PVC is grown past.
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:MaxLength=32
 	Limit resource.Quantity `json:"limit"`
@@ -39,7 +39,7 @@ type AutoGrow struct {
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([0-9]{1,5}([.][0-9]+)?(h|m|s|ms))+$')",message="must be a duration, such as 0s, 10m or 6h"
 	Cooldown *metav1.Duration `json:"cooldown,omitempty"`
 
-	// LookAhead also grows a claim that is below the threshold, if at its rate of filling it could be full before
+	// LookAhead also grows a PVC that is below the threshold, if at its rate of filling it could be full before
 	// the next statistics have been acted on.
 	// +optional
 	// +kubebuilder:default=true
@@ -53,7 +53,7 @@ type AutoGrow struct {
 // +kubebuilder:validation:MaxLength=32
 type Amount string
 
-// Usage is how full a claim's filesystem is. It is written again only when it has changed materially.
+// Usage is how full a PVC's filesystem is. It is written again only when it has changed materially.
 type Usage struct {
 	// UsedBytes and AvailableBytes are as df shows them.
 	UsedBytes      int64 `json:"usedBytes"`

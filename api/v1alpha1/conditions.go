@@ -2,7 +2,7 @@ package v1alpha1
 
 // Condition types. The first three follow kstatus.
 const (
-	// ConditionReady means that no change is pending and every claim in use has its declared size.
+	// ConditionReady means that no change is pending and every PVC in use has its declared size.
 	ConditionReady = "Ready"
 	// ConditionReconciling means that work is under way and needs nobody's help.
 	ConditionReconciling = "Reconciling"
@@ -12,7 +12,7 @@ const (
 	ConditionTemplatesSynced = "TemplatesSynced"
 	// ConditionPrepared means that the workload may be upgraded to name the volumes that are filled from others.
 	ConditionPrepared = "Prepared"
-	// ConditionUsageKnown is false while a mounted claim has a lasting gap in its statistics, and so cannot grow by itself.
+	// ConditionUsageKnown is false while a mounted PVC has a lasting gap in its statistics, and so cannot grow by itself.
 	ConditionUsageKnown = "UsageKnown"
 )
 

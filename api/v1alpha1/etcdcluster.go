@@ -43,7 +43,7 @@ type EtcdClusterList struct {
 // EtcdClusterSpec is what a user declares.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.tls) || self.tls.enabled == oldSelf.tls.enabled",message="TLS cannot be turned on or off, as members with and without it cannot talk; restore a backup into a new cluster",fieldPath=".tls"
-// +kubebuilder:validation:XValidation:rule="!has(self.storage) || (self.storage.enabled && quantity(string(self.storage.size)).isGreaterThan(quantity('0'))) == (oldSelf.storage.enabled && quantity(string(oldSelf.storage.size)).isGreaterThan(quantity('0')))",message="claims cannot be added or taken away; restore a backup into a new cluster",fieldPath=".storage"
+// +kubebuilder:validation:XValidation:rule="!has(self.storage) || (self.storage.enabled && quantity(string(self.storage.size)).isGreaterThan(quantity('0'))) == (oldSelf.storage.enabled && quantity(string(oldSelf.storage.size)).isGreaterThan(quantity('0')))",message="storage cannot be turned on or off; restore a backup into a new cluster",fieldPath=".storage"
 // +kubebuilder:validation:XValidation:rule="!has(self.storage) || !self.storage.enabled || !quantity(string(self.storage.size)).isGreaterThan(quantity('0')) || !quantity(string(self.storage.size)).isLessThan(quantity('256Mi'))",message="must be at least 256Mi, as etcd's log alone takes 128Mi from the start",fieldPath=".storage.size"
 type EtcdClusterSpec struct {
 	// Members is how many servers vote.
@@ -54,7 +54,7 @@ type EtcdClusterSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self % 2 == 1",message="must be 1, 3, 5 or 7, as an even number survives no more failures than the odd one below it"
 	Members int32 `json:"members,omitempty"`
 
-	// Storage keeps each member's data. It is a claim of 1Gi if absent.
+	// Storage keeps each member's data. It is a PVC of 1Gi if absent.
 	// +optional
 	// +kubebuilder:default={enabled: true, size: "1Gi", allow: Restart}
 	Storage *Storage `json:"storage,omitempty"`
@@ -95,7 +95,7 @@ type EtcdBackup struct {
 	// +kubebuilder:validation:MaxLength=128
 	Schedule string `json:"schedule"`
 
-	// ClaimName names a claim of yours in the cluster's namespace. Stowage never deletes it.
+	// ClaimName names a PVC of yours in the cluster's namespace. Stowage never deletes it.
 	ClaimName ClaimName `json:"claimName"`
 
 	// Keep is how many of this cluster's snapshots stay.
@@ -112,10 +112,10 @@ type EtcdBackup struct {
 
 // EtcdRestore names a snapshot.
 type EtcdRestore struct {
-	// ClaimName names the claim that has it, in the cluster's namespace. It is only read.
+	// ClaimName names the PVC that has it, in the cluster's namespace. It is only read.
 	ClaimName ClaimName `json:"claimName"`
 
-	// Snapshot is the name of a file at the top of that claim. If absent, it is the latest that backup has put there.
+	// Snapshot is the name of a file at the top of that PVC. If absent, it is the latest that backup has put there.
 	// +optional
 	// +kubebuilder:validation:MaxLength=255
 	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9][-A-Za-z0-9_.:+]*$`

@@ -100,7 +100,7 @@ const (
 	EtcdDown     EtcdRole = "Down"
 )
 
-// EtcdSnapshot is a file in the backup's claim.
+// EtcdSnapshot is a file in the backup's PVC.
 type EtcdSnapshot struct {
 	// Snapshot is the file's name, as restore takes it.
 	Snapshot string `json:"snapshot"`
@@ -118,7 +118,7 @@ type EtcdSummary struct {
 	// Members counts the voters that serve.
 	// +optional
 	Members string `json:"members,omitempty"`
-	// Disks counts the claims that have their size.
+	// Disks counts the PVCs that have their size.
 	// +optional
 	Disks string `json:"disks,omitempty"`
 }

@@ -9,13 +9,13 @@ const (
 	ExpansionAnnotation = "stowage.dev/expansion"
 	// PendingEditAnnotation on a StatefulSet holds the claim templates that its owner asked for.
 	PendingEditAnnotation = "stowage.dev/wish"
-	// FormerClassesAnnotation on a StatefulSet holds, in JSON, the class that each template's claims had before it named one.
+	// FormerClassesAnnotation on a StatefulSet holds, in JSON, the class that each template's PVCs had before it named one.
 	FormerClassesAnnotation = "stowage.dev/former-classes"
-	// RecreatingAnnotation on a StatefulSet, and on the claims that it owns, holds the UID of the set that is being replaced.
+	// RecreatingAnnotation on a StatefulSet, and on the PVCs that it owns, holds the UID of the StatefulSet that is being recreated.
 	RecreatingAnnotation = "stowage.dev/recreating"
-	// RequestedAnnotation on a claim holds the size that Stowage last asked for.
+	// RequestedAnnotation on a PVC holds the size that Stowage last asked for.
 	RequestedAnnotation = "stowage.dev/requested"
-	// AutoGrowAnnotation on a claim holds, in JSON, the size that autoGrow last chose and the filesystem that it saw.
+	// AutoGrowAnnotation on a PVC holds, in JSON, the size that autoGrow last chose and the filesystem that it saw.
 	AutoGrowAnnotation = "stowage.dev/auto-grow"
 	// NudgeAnnotation on a pod changes to make its kubelet grow a filesystem at once.
 	NudgeAnnotation = "stowage.dev/nudge"
@@ -23,7 +23,7 @@ const (
 	RestartLastAnnotation = "stowage.dev/restart-last"
 	// HeldByAnnotation on a pod names the VolumeChange that holds it.
 	HeldByAnnotation = "stowage.dev/held-by"
-	// SavedClaimAnnotation and a number, on a held pod, hold the manifest of a claim that was deleted and is made again.
+	// SavedClaimAnnotation and a number, on a held pod, hold the manifest of a PVC that was deleted and is made again.
 	SavedClaimAnnotation = "stowage.dev/saved-claim-"
 	// HoldFinalizer keeps a stopped pod's name taken, so that its StatefulSet does not replace it.
 	HoldFinalizer = "stowage.dev/hold"
@@ -31,9 +31,9 @@ const (
 
 // Names that moves use.
 const (
-	// MoveFinalizer keeps a VolumeChange until its volumes are in order, and a new claim until its volume is stamped.
+	// MoveFinalizer keeps a VolumeChange until its volumes are in order, and a new PVC until its volume is stamped.
 	MoveFinalizer = "stowage.dev/move"
-	// ChangeAnnotation on a mover or a claim names the VolumeChange that made it.
+	// ChangeAnnotation on a mover or a PVC names the VolumeChange that made it.
 	ChangeAnnotation = "stowage.dev/change"
 	// StampAnnotation on a PersistentVolume holds the UID of the only VolumeChange that may write to it.
 	StampAnnotation = "stowage.dev/stamp"
@@ -41,17 +41,17 @@ const (
 	ReclaimPolicyAnnotation = "stowage.dev/reclaim-policy"
 	// BorrowedAnnotation marks a stamped PersistentVolume that was Available, and has not been written. It becomes Available again.
 	BorrowedAnnotation = "stowage.dev/borrowed"
-	// ReplacedAnnotation on a kept claim names the claim that its volume used to be.
+	// ReplacedAnnotation on a kept PVC names the PVC that its volume used to be.
 	ReplacedAnnotation = "stowage.dev/replaced"
-	// ReplacedInAnnotation on a kept claim names the StatefulSet of that claim.
+	// ReplacedInAnnotation on a kept PVC names the StatefulSet of that PVC.
 	ReplacedInAnnotation = "stowage.dev/replaced-in"
-	// RestoredAnnotation on a claim names the kept claim that it was rolled back to.
+	// RestoredAnnotation on a PVC names the kept PVC that it was rolled back to.
 	RestoredAnnotation = "stowage.dev/restored"
-	// RolledBackAnnotation on a claim holds what was declared when it was rolled back. It does not move to that again.
+	// RolledBackAnnotation on a PVC holds what was declared when it was rolled back. It does not move to that again.
 	RolledBackAnnotation = "stowage.dev/rolled-back-from"
-	// FilledAnnotation on a claim lists the volumes in which its data has gone on. They are not filled from it again.
+	// FilledAnnotation on a PVC lists the volumes in which its data has gone on. They are not filled from it again.
 	FilledAnnotation = "stowage.dev/filled"
-	// RoleLabel marks movers, new and kept claims, and the Secrets that the operator reads.
+	// RoleLabel marks movers, new and kept PVCs, and the Secrets that the operator reads.
 	RoleLabel = "stowage.dev/role"
 	// NoBackupLabel set to "true" has Velero leave out what only a change in flight needs.
 	NoBackupLabel = "velero.io/exclude-from-backup"
@@ -65,14 +65,14 @@ const (
 	ShardLabel = "stowage.dev/shard"
 	// MemberLabel names a server.
 	MemberLabel = "stowage.dev/member"
-	// LayoutLabel lists a server's claim templates, and ends in a digest of what cannot be changed in a claim.
+	// LayoutLabel lists a server's claim templates, and ends in a digest of what cannot be changed in a PVC.
 	LayoutLabel = "stowage.dev/layout"
 	// OwnerAnnotation and RevisionAnnotation on a pod hold the UID and the revision of the server that it was made for.
 	OwnerAnnotation    = "stowage.dev/owner"
 	RevisionAnnotation = "stowage.dev/revision"
 	// FilesAnnotation on a pod changes to make its kubelet mount a changed Secret or ConfigMap, or probe, at once.
 	FilesAnnotation = "stowage.dev/files"
-	// RetiredAnnotation marks a claim whose server has left its cluster, so that its identity is not used again.
+	// RetiredAnnotation marks a PVC whose server has left its cluster, so that its identity is not used again.
 	RetiredAnnotation = "stowage.dev/retired"
 	// NeedsRestartAnnotation on a ValkeyNode holds the digest of a config that its server cannot take live.
 	NeedsRestartAnnotation = "stowage.dev/needs-restart"

@@ -9,7 +9,7 @@ import (
 
 // Source is a volume, or a directory of one, that another is filled from.
 type Source struct {
-	// Volume is the name of a claim template, present or past. It is skipped for a pod that has no such claim.
+	// Volume is the name of a claim template, present or past. It is skipped for a pod that has no such PVC.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	Volume string `json:"volume"`
@@ -133,7 +133,7 @@ type Compute struct {
 
 // Rollback asks for a replaced volume to be put back.
 type Rollback struct {
-	// To is the name of a kept claim, as status.replaced lists it.
+	// To is the name of a kept PVC, as status.replaced lists it.
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	To string `json:"to"`
@@ -145,9 +145,9 @@ type Rollback struct {
 
 // ReplacedVolume is a volume that a move or a rollback has taken from a pod.
 type ReplacedVolume struct {
-	// Name is that of the claim that keeps it.
+	// Name is that of the PVC that keeps it.
 	Name string `json:"name"`
-	// Claim is the claim that it used to be.
+	// Claim is the PVC that it used to be.
 	Claim string `json:"claim"`
 	// Expires is when it is released. It is absent for one that is kept for ever.
 	// +optional
@@ -155,20 +155,20 @@ type ReplacedVolume struct {
 	Expires *metav1.Time `json:"expires,omitempty"`
 }
 
-// ClaimMove gives the claim <volume>-<pod> another volume.
+// ClaimMove gives the PVC <volume>-<pod> another volume.
 type ClaimMove struct {
 	// Volume is the name of the claim template.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	Volume string `json:"volume"`
 
-	// Name is the claim's, before and after. It defaults to <volume>-<pod>.
+	// Name is the PVC's, before and after. It defaults to <volume>-<pod>.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	Name string `json:"name,omitempty"`
 
-	// UID is that of the claim that is replaced. A fill has none.
+	// UID is that of the PVC that is replaced. A fill has none.
 	// +optional
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=64
@@ -196,15 +196,15 @@ type ClaimMove struct {
 	// +kubebuilder:validation:MaxItems=16
 	From []PinnedSource `json:"from,omitempty"`
 
-	// Restore is the kept claim whose volume a rollback puts back.
+	// Restore is the kept PVC whose volume a rollback puts back.
 	// +optional
 	Restore *PinnedClaim `json:"restore,omitempty"`
 }
 
-// PinnedSource is a source and the UID of its claim.
+// PinnedSource is a source and the UID of its PVC.
 type PinnedSource struct {
 	Source `json:",inline"`
-	// Name is the claim's. It defaults to <volume>-<pod>.
+	// Name is the PVC's. It defaults to <volume>-<pod>.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
@@ -214,7 +214,7 @@ type PinnedSource struct {
 	UID types.UID `json:"uid"`
 }
 
-// PinnedClaim is one particular claim.
+// PinnedClaim is one particular PVC.
 type PinnedClaim struct {
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
@@ -224,18 +224,18 @@ type PinnedClaim struct {
 	UID types.UID `json:"uid"`
 }
 
-// MoveStatus names the volumes of one claim's move.
+// MoveStatus names the volumes of one PVC's move.
 type MoveStatus struct {
 	// Volume is the name of the claim template.
 	Volume string `json:"volume"`
 
-	// OldVolume is the PersistentVolume that the claim had.
+	// OldVolume is the PersistentVolume that the PVC had.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	OldVolume string `json:"oldVolume,omitempty"`
 
-	// OldRequest is the size that the claim asked for. The claim that keeps its volume asks for no more.
+	// OldRequest is the size that the PVC asked for. The PVC that keeps its volume asks for no more.
 	// +optional
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:MaxLength=32
@@ -248,7 +248,7 @@ type MoveStatus struct {
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	NewVolume string `json:"newVolume,omitempty"`
 
-	// NewClaimUID is that of the claim which holds the new volume until the swap.
+	// NewClaimUID is that of the PVC which holds the new volume until the swap.
 	// +optional
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=64
@@ -258,7 +258,7 @@ type MoveStatus struct {
 	// +optional
 	HoldsData bool `json:"holdsData,omitempty"`
 
-	// Successor is the manifest, in JSON, of the claim that the swap creates. It is written with the commit.
+	// Successor is the manifest, in JSON, of the PVC that the swap creates. It is written with the commit.
 	// +optional
 	Successor string `json:"successor,omitempty"`
 }

@@ -5,13 +5,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// Storage is one claim for each pod of a workload.
+// Storage is one PVC for each pod of a workload.
 //
 // +kubebuilder:validation:XValidation:rule="self.allow == 'Shrink' || !self.enabled || !oldSelf.enabled || !quantity(string(self.size)).isGreaterThan(quantity('0')) || !quantity(string(self.size)).isLessThan(quantity(string(oldSelf.size)))",message="a lower size copies the data to smaller volumes, which needs allow: Shrink",fieldPath=".size"
-// +kubebuilder:validation:XValidation:rule="self.allow in ['Move', 'Shrink'] || !self.enabled || !oldSelf.enabled || !quantity(string(self.size)).isGreaterThan(quantity('0')) || !quantity(string(oldSelf.size)).isGreaterThan(quantity('0')) || (has(self.storageClassName) ? has(oldSelf.storageClassName) && self.storageClassName == oldSelf.storageClassName : !has(oldSelf.storageClassName))",message="another class copies the data to other volumes, which needs allow: Move or Shrink",fieldPath=".storageClassName"
+// +kubebuilder:validation:XValidation:rule="self.allow in ['Move', 'Shrink'] || !self.enabled || !oldSelf.enabled || !quantity(string(self.size)).isGreaterThan(quantity('0')) || !quantity(string(oldSelf.size)).isGreaterThan(quantity('0')) || (has(self.storageClassName) ? has(oldSelf.storageClassName) && self.storageClassName == oldSelf.storageClassName : !has(oldSelf.storageClassName))",message="another StorageClass copies the data to other volumes, which needs allow: Move or Shrink",fieldPath=".storageClassName"
 // +kubebuilder:validation:XValidation:rule="!has(self.autoGrow) || !quantity(string(self.autoGrow.limit)).isLessThan(quantity(string(self.size)))",message="autoGrow.limit may not be below size"
 type Storage struct {
-	// Enabled set to false means an emptyDir and no claim, as a size of 0 does.
+	// Enabled set to false means an emptyDir and no PVC, as a size of 0 does.
 	// +optional
 	// +kubebuilder:default=true
 	Enabled *bool `json:"enabled,omitempty"`
@@ -37,11 +37,11 @@ type Storage struct {
 	// +kubebuilder:validation:items:Enum=ReadWriteOnce;ReadWriteOncePod;ReadWriteMany
 	AccessModes []corev1.PersistentVolumeAccessMode `json:"accessModes,omitempty"`
 
-	// ClaimTemplate is the rest of a claim, such as its labels or a selector.
+	// ClaimTemplate is the rest of a PVC, such as its labels or a selector.
 	// +optional
 	ClaimTemplate ClaimTemplate `json:"claimTemplate,omitzero"`
 
-	// AutoGrow enlarges each claim before it fills.
+	// AutoGrow enlarges each PVC before it fills.
 	// +optional
 	AutoGrow *AutoGrow `json:"autoGrow,omitempty"`
 
@@ -50,24 +50,24 @@ type Storage struct {
 	// +kubebuilder:default=Restart
 	Allow Allow `json:"allow,omitempty"`
 
-	// WhenDeleted is what becomes of a claim when the workload is deleted, or no longer has a use for it.
+	// WhenDeleted is what becomes of a PVC when the workload is deleted, or no longer has a use for it.
 	// +optional
 	// +kubebuilder:default=Retain
 	WhenDeleted Retention `json:"whenDeleted,omitempty"`
 }
 
-// Persistent reports whether there is a claim.
+// Persistent reports whether there is a PVC.
 func (s *Storage) Persistent() bool {
 	return s != nil && (s.Enabled == nil || *s.Enabled) && s.Size != nil && !s.Size.IsZero()
 }
 
-// Retention is what becomes of a claim that is no longer used.
+// Retention is what becomes of a PVC that is no longer used.
 //
 // +kubebuilder:validation:Enum=Retain;Delete
 type Retention string
 
 const (
-	// RetentionRetain keeps the claim.
+	// RetentionRetain keeps the PVC.
 	RetentionRetain Retention = "Retain"
 	// RetentionDelete deletes it.
 	RetentionDelete Retention = "Delete"
@@ -87,7 +87,7 @@ type ClaimTemplate struct {
 	Spec corev1.PersistentVolumeClaimSpec `json:"spec,omitzero"`
 }
 
-// ClaimMetadata is added to each claim.
+// ClaimMetadata is added to each PVC.
 type ClaimMetadata struct {
 	// +optional
 	// +kubebuilder:validation:MaxProperties=64

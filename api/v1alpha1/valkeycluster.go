@@ -43,7 +43,7 @@ type ValkeyClusterList struct {
 
 // ValkeyClusterSpec is what a user declares.
 //
-// +kubebuilder:validation:XValidation:rule="(has(self.tls) && self.tls.enabled) == (has(oldSelf.tls) && oldSelf.tls.enabled)",message="TLS cannot be turned on or off in a running cluster, as servers with and without it cannot talk; delete the cluster and create it again over its retained claims"
+// +kubebuilder:validation:XValidation:rule="(has(self.tls) && self.tls.enabled) == (has(oldSelf.tls) && oldSelf.tls.enabled)",message="TLS cannot be turned on or off in a running cluster, as servers with and without it cannot talk; delete the cluster and create it again over its retained PVCs"
 type ValkeyClusterSpec struct {
 	// Engine is the server that runs.
 	// +optional
@@ -91,7 +91,7 @@ type ValkeyServer struct {
 	// +optional
 	Storage *Storage `json:"storage,omitempty"`
 
-	// NodeConfStorage keeps the server's identity, nodes.conf, on a claim of its own.
+	// NodeConfStorage keeps the server's identity, nodes.conf, on a PVC of its own.
 	// +optional
 	NodeConfStorage *Storage `json:"nodeConfStorage,omitempty"`
 
@@ -100,7 +100,7 @@ type ValkeyServer struct {
 	// +kubebuilder:validation:MaxProperties=256
 	// +kubebuilder:validation:XValidation:rule="self.all(name, name.matches('^[a-z][-a-z0-9_.]{0,99}$'))",message="the name of a setting is lower-case letters, digits and dashes, such as maxmemory-policy"
 	// +kubebuilder:validation:XValidation:rule="['aclfile', 'appenddirname', 'appendfilename', 'appendonly', 'bind', 'bind-source-addr', 'cluster-allow-replica-migration', 'cluster-announce-bus-port', 'cluster-announce-client-ipv4', 'cluster-announce-client-ipv6', 'cluster-announce-client-port', 'cluster-announce-client-tls-port', 'cluster-announce-hostname', 'cluster-announce-ip', 'cluster-announce-port', 'cluster-announce-tls-port', 'cluster-blacklist-ttl', 'cluster-config-file', 'cluster-config-save-behavior', 'cluster-enabled', 'cluster-manual-failover-timeout', 'cluster-port', 'cluster-replica-no-failover', 'cluster-replica-validity-factor', 'cluster-slave-no-failover', 'cluster-slave-validity-factor', 'daemonize', 'dbfilename', 'dir', 'include', 'loadmodule', 'logfile', 'masterauth', 'masteruser', 'pidfile', 'port', 'primaryauth', 'primaryuser', 'rename-command', 'replica-announce-ip', 'replica-announce-port', 'replicaof', 'requirepass', 'shutdown-on-sigterm', 'slave-announce-ip', 'slave-announce-port', 'slaveof', 'supervised', 'tls-ca-cert-dir', 'tls-ca-cert-file', 'tls-cert-file', 'tls-client-cert-file', 'tls-client-key-file', 'tls-client-key-file-pass', 'tls-cluster', 'tls-key-file', 'tls-key-file-pass', 'tls-port', 'tls-replication', 'unixsocket', 'unixsocketgroup', 'unixsocketperm', 'user'].all(name, !(name in self))",messageExpression="'Stowage owns the setting ' + ['aclfile', 'appenddirname', 'appendfilename', 'appendonly', 'bind', 'bind-source-addr', 'cluster-allow-replica-migration', 'cluster-announce-bus-port', 'cluster-announce-client-ipv4', 'cluster-announce-client-ipv6', 'cluster-announce-client-port', 'cluster-announce-client-tls-port', 'cluster-announce-hostname', 'cluster-announce-ip', 'cluster-announce-port', 'cluster-announce-tls-port', 'cluster-blacklist-ttl', 'cluster-config-file', 'cluster-config-save-behavior', 'cluster-enabled', 'cluster-manual-failover-timeout', 'cluster-port', 'cluster-replica-no-failover', 'cluster-replica-validity-factor', 'cluster-slave-no-failover', 'cluster-slave-validity-factor', 'daemonize', 'dbfilename', 'dir', 'include', 'loadmodule', 'logfile', 'masterauth', 'masteruser', 'pidfile', 'port', 'primaryauth', 'primaryuser', 'rename-command', 'replica-announce-ip', 'replica-announce-port', 'replicaof', 'requirepass', 'shutdown-on-sigterm', 'slave-announce-ip', 'slave-announce-port', 'slaveof', 'supervised', 'tls-ca-cert-dir', 'tls-ca-cert-file', 'tls-cert-file', 'tls-client-cert-file', 'tls-client-key-file', 'tls-client-key-file-pass', 'tls-cluster', 'tls-key-file', 'tls-key-file-pass', 'tls-port', 'tls-replication', 'unixsocket', 'unixsocketgroup', 'unixsocketperm', 'user'].filter(name, name in self)[0] + ', as its guarantees rest on it'"
-	// +kubebuilder:validation:XValidation:rule="!('repl-diskless-load' in self) || self['repl-diskless-load'] in ['disabled', 'on-empty-db', 'swapdb']",message="repl-diskless-load must be disabled, on-empty-db or swapdb, as any other drops a replica's copy before it has the next"
+	// +kubebuilder:validation:XValidation:rule="!('repl-diskless-load' in self) || self['repl-diskless-load'] in ['disabled', 'on-empty-db', 'swapdb']",message="repl-diskless-load must be disabled, on-empty-db or swapdb, as any other value deletes a replica's data before the new copy has arrived"
 	// +kubebuilder:validation:XValidation:rule="self.map(name, size(self[name])).sum() <= 65536",message="the values may have 65536 characters in all"
 	Config map[string]Setting `json:"config,omitempty"`
 
@@ -213,7 +213,7 @@ type ValkeySummary struct {
 	// Replicas counts those that are in sync, over all shards.
 	// +optional
 	Replicas string `json:"replicas,omitempty"`
-	// Disks counts the claims that have their size.
+	// Disks counts the PVCs that have their size.
 	// +optional
 	Disks string `json:"disks,omitempty"`
 }

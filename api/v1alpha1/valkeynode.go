@@ -3,7 +3,7 @@ package v1alpha1
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // ValkeyNode is one server of a ValkeyCluster, which alone writes it. It is named <cluster>-<shard>-<n>, and runs as a
-// StatefulSet of one pod if it has a claim, and otherwise as a Deployment.
+// StatefulSet of one pod if it has a PVC, and otherwise as a Deployment.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -48,11 +48,11 @@ type ValkeyNodeSpec struct {
 	// +optional
 	Revision int64 `json:"revision,omitempty"`
 
-	// StartEmpty sets aside what an earlier, retired server left on the claims.
+	// StartEmpty sets aside what an earlier, retired server left on the PVCs.
 	// +optional
 	StartEmpty bool `json:"startEmpty,omitempty"`
 
-	// StandIn marks a server that serves while the only one of its shard restarts. Its claims go with it.
+	// StandIn marks a server that serves while the only one of its shard restarts. Its PVCs go with it.
 	// +optional
 	StandIn bool `json:"standIn,omitempty"`
 
@@ -78,10 +78,10 @@ type ValkeyNodeStatus struct {
 	// Ready means that it serves slots, or is in sync with its primary.
 	// +optional
 	Ready bool `json:"ready"`
-	// DataCapacity is the size that the claim of storage has.
+	// DataCapacity is the size that the PVC of storage has.
 	// +optional
 	DataCapacity string `json:"dataCapacity,omitempty"`
-	// NodeConfCapacity is the size that the claim of nodeConfStorage has.
+	// NodeConfCapacity is the size that the PVC of nodeConfStorage has.
 	// +optional
 	NodeConfCapacity string `json:"nodeConfCapacity,omitempty"`
 	// Message says why it is not ready, or where data that it has set aside is.

@@ -56,7 +56,7 @@ type VaultServiceList struct {
 
 // VaultServiceSpec is what a user declares.
 //
-// +kubebuilder:validation:XValidation:rule="!has(self.volumePermissions) || !self.volumePermissions",message="Vault's pods have no claim; set etcd.volumePermissions",fieldPath=".volumePermissions"
+// +kubebuilder:validation:XValidation:rule="!has(self.volumePermissions) || !self.volumePermissions",message="Vault's pods have no PVC; set etcd.volumePermissions",fieldPath=".volumePermissions"
 type VaultServiceSpec struct {
 	// Nodes is how many Vault servers run. One is active, and the others stand by.
 	// +optional
@@ -169,7 +169,7 @@ type VaultSummary struct {
 	// Unsealed counts the active node and those that stand by.
 	// +optional
 	Unsealed string `json:"unsealed,omitempty"`
-	// Disks counts etcd's claims that have their size.
+	// Disks counts etcd's PVCs that have their size.
 	// +optional
 	Disks string `json:"disks,omitempty"`
 }

@@ -23,7 +23,7 @@ type VolumeChange struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a change cannot be edited; edit its VolumePolicy"
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="a VolumeChange cannot be edited; edit its VolumePolicy"
 	Spec VolumeChangeSpec `json:"spec"`
 	// +optional
 	// +kubebuilder:default={step: Pending}
@@ -41,11 +41,11 @@ type VolumeChangeList struct {
 
 // VolumeChangeSpec is the work to do. It never changes.
 //
-// +kubebuilder:validation:XValidation:rule="self.operation != 'Grow' || has(self.claims)",message="a growth needs claims"
-// +kubebuilder:validation:XValidation:rule="has(self.moves) == (self.operation in ['Move', 'Fill', 'Rollback'])",message="moves belong to the operations Move, Fill and Rollback"
+// +kubebuilder:validation:XValidation:rule="self.operation != 'Grow' || has(self.claims)",message="the operation Grow needs spec.claims"
+// +kubebuilder:validation:XValidation:rule="has(self.moves) == (self.operation in ['Move', 'Fill', 'Rollback'])",message="spec.moves belongs to the operations Move, Fill and Rollback"
 // +kubebuilder:validation:XValidation:rule="has(self.statefulSet) != has(self.selectedClaim)",message="set exactly one of statefulSet and selectedClaim"
 // +kubebuilder:validation:XValidation:rule="!has(self.statefulSet) || has(self.pod)",message="a change of a StatefulSet needs a pod"
-// +kubebuilder:validation:XValidation:rule="!has(self.selectedClaim) || (self.operation == 'Grow' && self.expansion == 'Online')",message="a selected claim only grows online"
+// +kubebuilder:validation:XValidation:rule="!has(self.selectedClaim) || (self.operation == 'Grow' && self.expansion == 'Online')",message="a PVC that a claimSelector matches only grows online"
 type VolumeChangeSpec struct {
 	// StatefulSet is the target, if that is a StatefulSet.
 	// +optional
@@ -53,13 +53,13 @@ type VolumeChangeSpec struct {
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	StatefulSet string `json:"statefulSet,omitempty"`
 
-	// SelectedClaim is the target, if that is a claim which the policy's claimSelector matches.
+	// SelectedClaim is the target, if that is a PVC which the policy's claimSelector matches.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	SelectedClaim string `json:"selectedClaim,omitempty"`
 
-	// Pod is the name of the pod, which need not exist. For a selected claim, it is one that had the claim mounted, if any did.
+	// Pod is the name of the pod, which need not exist. For a selected PVC, it is one that had the PVC mounted, if any did.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
@@ -74,7 +74,7 @@ type VolumeChangeSpec struct {
 	// +kubebuilder:validation:Enum=Online;Offline
 	Expansion Expansion `json:"expansion"`
 
-	// Claims are the claims to grow.
+	// Claims are the PVCs to grow.
 	// +optional
 	// +listType=map
 	// +listMapKey=volume
@@ -82,7 +82,7 @@ type VolumeChangeSpec struct {
 	// +kubebuilder:validation:MaxItems=64
 	Claims []ClaimChange `json:"claims,omitempty"`
 
-	// Moves are the claims that get another volume.
+	// Moves are the PVCs that get another volume.
 	// +optional
 	// +listType=map
 	// +listMapKey=volume
@@ -101,7 +101,7 @@ type VolumeChangeSpec struct {
 	Retry int32 `json:"retry,omitempty"`
 }
 
-// ClaimName is the claim in which the change finds a volume.
+// ClaimName is the PVC in which the change finds a volume.
 func (s *VolumeChangeSpec) ClaimName(volume string) string {
 	name := ""
 	note := func(has, in string) {
@@ -127,13 +127,13 @@ func (s *VolumeChangeSpec) ClaimName(volume string) string {
 type Operation string
 
 const (
-	// OperationGrow grows claims in place.
+	// OperationGrow grows PVCs in place.
 	OperationGrow Operation = "Grow"
-	// OperationMove copies claims to new volumes. In the same restart it grows those that need one.
+	// OperationMove copies PVCs to new volumes. In the same restart it grows those that need one.
 	OperationMove Operation = "Move"
-	// OperationFill makes claims from the data of others.
+	// OperationFill makes PVCs from the data of others.
 	OperationFill Operation = "Fill"
-	// OperationRollback gives claims their replaced volumes back.
+	// OperationRollback gives PVCs their replaced volumes back.
 	OperationRollback Operation = "Rollback"
 	// OperationReplace evicts a pod that lacks the volume of a new template.
 	OperationReplace Operation = "Replace"
@@ -141,7 +141,7 @@ const (
 
 // The rule of size stands on the struct for the same reason as those of AutoGrow.
 
-// ClaimChange pins one claim, and gives its new size.
+// ClaimChange pins one PVC, and gives its new size.
 // +kubebuilder:validation:XValidation:rule="[self.size].all(v, string(v).matches('^[+]?[0-9]+([.][0-9]*)?([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$'))",message="must be a size, such as 20Gi",fieldPath=".size"
 type ClaimChange struct {
 	// Volume is the name of the claim template.
@@ -149,13 +149,13 @@ type ClaimChange struct {
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	Volume string `json:"volume"`
 
-	// Name is the claim's. It defaults to <volume>-<pod>.
+	// Name is the PVC's. It defaults to <volume>-<pod>.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	Name string `json:"name,omitempty"`
 
-	// UID is the claim's. Another claim of the same name is never touched.
+	// UID is the PVC's. Another PVC of the same name is never touched.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=64
 	UID types.UID `json:"uid"`
@@ -239,7 +239,7 @@ const (
 	StepEvicting Step = "Evicting"
 	// StepFinishing copies and verifies the last writes, once nothing uses the old volumes.
 	StepFinishing Step = "Finishing"
-	// StepSwapping binds the claims' names to the new volumes.
+	// StepSwapping binds the PVCs' names to the new volumes.
 	StepSwapping Step = "Swapping"
 	// StepDetaching waits until the pod has stopped and its volumes are detached.
 	StepDetaching Step = "Detaching"
@@ -247,7 +247,7 @@ const (
 	StepGrowing Step = "Growing"
 	// StepResuming releases the pod, and waits for its replacement and its filesystems.
 	StepResuming Step = "Resuming"
-	// StepSucceeded has changed every claim as far as it can.
+	// StepSucceeded has changed every PVC as far as it can.
 	StepSucceeded Step = "Succeeded"
 	// StepFailed gave up, and released the pod.
 	StepFailed Step = "Failed"

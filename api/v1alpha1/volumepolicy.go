@@ -39,11 +39,11 @@ type VolumePolicyList struct {
 // VolumePolicySpec is what a user declares.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.rollback) || size(self.rollback) == 0 || self.allow in ['Move', 'Shrink']",message="a rollback needs allow: Move or Shrink"
-// +kubebuilder:validation:XValidation:rule="!has(self.target.claimSelector) || self.allow == 'Online'",message="claimSelector only grows claims online, so allow must be Online"
-// +kubebuilder:validation:XValidation:rule="!has(self.target.claimSelector) || !has(self.volumes) || size(self.volumes) <= 1",message="with claimSelector, one entry in volumes applies to every selected claim; write a policy for each group of claims"
+// +kubebuilder:validation:XValidation:rule="!has(self.target.claimSelector) || self.allow == 'Online'",message="claimSelector only grows PVCs online, so allow must be Online"
+// +kubebuilder:validation:XValidation:rule="!has(self.target.claimSelector) || !has(self.volumes) || size(self.volumes) <= 1",message="with claimSelector, one entry in volumes applies to every selected PVC; write a policy for each group of PVCs"
 // +kubebuilder:validation:XValidation:rule="!has(self.target.claimSelector) || !has(self.volumes) || self.volumes.all(v, !has(v.storageClassName) && !has(v.volumeAttributesClassName) && !has(v.from))",message="with claimSelector, a volume takes only size, autoGrow and expansion"
 type VolumePolicySpec struct {
-	// Target picks StatefulSets or claims in the policy's namespace.
+	// Target picks StatefulSets or PVCs in the policy's namespace.
 	Target Target `json:"target"`
 
 	// Allow is the most disruptive thing that Stowage may do. Each level includes those before it.
@@ -51,8 +51,8 @@ type VolumePolicySpec struct {
 	// +kubebuilder:default=Online
 	Allow Allow `json:"allow,omitempty"`
 
-	// Volumes overrides claim templates, by name. An override changes claims and never the StatefulSet.
-	// With claimSelector there is one entry, of any name, for all the selected claims.
+	// Volumes overrides claim templates, by name. An override changes PVCs and never the StatefulSet.
+	// With claimSelector there is one entry, of any name, for all the selected PVCs.
 	// +optional
 	// +listType=map
 	// +listMapKey=name
@@ -92,7 +92,7 @@ type VolumePolicySpec struct {
 	// +optional
 	Mover Mover `json:"mover,omitzero"`
 
-	// TemplateSync says whether a StatefulSet is replaced, with its pods running, to store edited claim templates.
+	// TemplateSync says whether a StatefulSet is recreated, with its pods running, to store edited claim templates.
 	// +optional
 	// +kubebuilder:default=Auto
 	TemplateSync TemplateSync `json:"templateSync,omitempty"`
@@ -102,7 +102,7 @@ type VolumePolicySpec struct {
 	Paused bool `json:"paused,omitempty"`
 }
 
-// Target picks StatefulSets by name or by label, or claims by label.
+// Target picks StatefulSets by name or by label, or PVCs by label.
 //
 // +kubebuilder:validation:XValidation:rule="[has(self.statefulSet), has(self.selector), has(self.claimSelector)].exists_one(set, set)",message="set exactly one of statefulSet, selector and claimSelector"
 type Target struct {
@@ -118,9 +118,9 @@ type Target struct {
 	// +kubebuilder:validation:XValidation:rule="(!has(self.matchLabels) || size(self.matchLabels) <= 64) && (!has(self.matchExpressions) || (size(self.matchExpressions) <= 64 && self.matchExpressions.map(e, has(e.values) ? size(e.values) : 0).sum() <= 1000))",message="may have 64 labels, and 64 expressions with 1000 values in all"
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
 
-	// ClaimSelector matches the labels of any claims, such as a Deployment's. They are only ever grown online.
+	// ClaimSelector matches the labels of any PVCs, such as a Deployment's. They are only ever grown online.
 	// +optional
-	// +kubebuilder:validation:XValidation:rule="(has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)",message="an empty selector would match every claim; give matchLabels or matchExpressions"
+	// +kubebuilder:validation:XValidation:rule="(has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)",message="an empty selector would match every PVC; give matchLabels or matchExpressions"
 	// +kubebuilder:validation:XValidation:rule="(!has(self.matchLabels) || size(self.matchLabels) <= 64) && (!has(self.matchExpressions) || (size(self.matchExpressions) <= 64 && self.matchExpressions.map(e, has(e.values) ? size(e.values) : 0).sum() <= 1000))",message="may have 64 labels, and 64 expressions with 1000 values in all"
 	ClaimSelector *metav1.LabelSelector `json:"claimSelector,omitempty"`
 }
@@ -141,19 +141,19 @@ type Volume struct {
 	// +kubebuilder:validation:MaxLength=32
 	Size *resource.Quantity `json:"size,omitempty"`
 
-	// StorageClassName replaces the template's class. An existing claim of another class has to move.
+	// StorageClassName replaces the template's class. An existing PVC of another class has to move.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	StorageClassName *string `json:"storageClassName,omitempty"`
 
-	// VolumeAttributesClassName replaces the template's. Claims get it in place.
+	// VolumeAttributesClassName replaces the template's. PVCs get it in place.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	VolumeAttributesClassName *string `json:"volumeAttributesClassName,omitempty"`
 
-	// AutoGrow enlarges each claim before it fills.
+	// AutoGrow enlarges each PVC before it fills.
 	// +optional
 	AutoGrow *AutoGrow `json:"autoGrow,omitempty"`
 
@@ -187,9 +187,9 @@ type Volume struct {
 type VolumeState string
 
 const (
-	// VolumeEmpty is a new claim, or an emptyDir.
+	// VolumeEmpty is a new PVC, or an emptyDir.
 	VolumeEmpty VolumeState = "Empty"
-	// VolumeStale is a claim that exists already, with whatever it holds.
+	// VolumeStale is a PVC that exists already, with whatever it holds.
 	VolumeStale VolumeState = "Stale"
 )
 
@@ -203,9 +203,9 @@ const (
 	AllowOnline Allow = "Online"
 	// AllowRestart also stops pods, for volumes that grow only while detached.
 	AllowRestart Allow = "Restart"
-	// AllowMove also copies data to other volumes, and so deletes and creates claims.
+	// AllowMove also copies data to other volumes, and so deletes and creates PVCs.
 	AllowMove Allow = "Move"
-	// AllowShrink also makes a size in the policy exact, and moves a larger claim to a smaller volume.
+	// AllowShrink also makes a size in the policy exact, and moves a larger PVC to a smaller volume.
 	AllowShrink Allow = "Shrink"
 )
 
@@ -240,7 +240,7 @@ const (
 	TemplateSyncAuto TemplateSync = "Auto"
 	// TemplateSyncRecreate replaces the StatefulSet while its pods keep running.
 	TemplateSyncRecreate TemplateSync = "Recreate"
-	// TemplateSyncKeep leaves the stale template. New claims still get the declared size.
+	// TemplateSyncKeep leaves the stale template. New PVCs still get the declared size.
 	TemplateSyncKeep TemplateSync = "Keep"
 )
 
@@ -260,7 +260,7 @@ type VolumePolicyStatus struct {
 	// +kubebuilder:validation:XValidation:rule="self.all(c, c.lastTransitionTime.getFullYear() > 0)",message="times must be as in RFC 3339"
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// Claims has a row for each targeted claim.
+	// Claims has a row for each targeted PVC.
 	// +optional
 	// +listType=atomic
 	Claims []ClaimStatus `json:"claims,omitempty"`
@@ -272,47 +272,47 @@ type VolumePolicyStatus struct {
 	Replaced []ReplacedVolume `json:"replaced,omitempty"`
 }
 
-// ClaimStatus compares one claim with what is declared for it.
+// ClaimStatus compares one PVC with what is declared for it.
 type ClaimStatus struct {
-	// Name is the name of the claim.
+	// Name is the name of the PVC.
 	Name string `json:"name"`
-	// Pod is the pod that the claim belongs to, whether or not it exists. For a selected claim it is one that mounts it, if any.
+	// Pod is the pod that the PVC belongs to, whether or not it exists. For a selected PVC it is one that mounts it, if any.
 	// +optional
 	Pod string `json:"pod,omitempty"`
 	// Volume is the name of the claim template, or of the entry in volumes.
 	// +optional
 	Volume string `json:"volume,omitempty"`
-	// Declared is the size that the claim should have at least.
+	// Declared is the size that the PVC should have at least.
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:Pattern=`^[+-]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?0*[0-9]{1,3})?$`
 	Declared resource.Quantity `json:"declared"`
-	// Capacity is the size that it has. It is absent until the claim is bound.
+	// Capacity is the size that it has. It is absent until the PVC is bound.
 	// +optional
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:Pattern=`^[+-]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?0*[0-9]{1,3})?$`
 	Capacity *resource.Quantity `json:"capacity,omitempty"`
-	// Target is the size that autoGrow is taking the claim to. It is absent once the claim has it.
+	// Target is the size that autoGrow is taking the PVC to. It is absent once the PVC has it.
 	// +optional
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:MaxLength=64
 	// +kubebuilder:validation:Pattern=`^[+-]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?0*[0-9]{1,3})?$`
 	Target *resource.Quantity `json:"target,omitempty"`
-	// Usage is absent while there are no statistics, as for a claim that no pod mounts.
+	// Usage is absent while there are no statistics, as for a PVC that no pod mounts.
 	// +optional
 	Usage *Usage `json:"usage,omitempty"`
-	// State says how far the claim is.
+	// State says how far the PVC is.
 	State ClaimState `json:"state"`
-	// Reason says why the claim is stalled.
+	// Reason says why the PVC is stalled.
 	// +optional
 	Reason string `json:"reason,omitempty"`
-	// Idle marks a claim that no pod mounts, such as one left by a scale-down. It never keeps the policy from being Ready.
+	// Idle marks a PVC that no pod mounts, such as one left by a scale-down. It never keeps the policy from being Ready.
 	// +optional
 	Idle bool `json:"idle,omitempty"`
 }
 
-// ClaimState is how far a claim is from what is declared.
+// ClaimState is how far a PVC is from what is declared.
 type ClaimState string
 
 const (

@@ -4,7 +4,7 @@ package v1alpha1
 // later one has written.
 const AllowDowngradeAnnotation = "stowage.dev/allow-downgrade"
 
-// ImageRecord is what a workload remembers of its server's release. Its claims have a copy, for a workload that is
+// ImageRecord is what a workload remembers of its server's release. Its PVCs have a copy, for a workload that is
 // created again on them.
 type ImageRecord struct {
 	// DefaultImage runs while spec.image is absent. It is chosen at creation, and no upgrade of Stowage changes it.

@@ -24,8 +24,8 @@ func valkeyCommand(flags *flag.FlagSet) func(context.Context) error {
 	flags.StringVar(&o.Owner, "owner", "", "the UID of its ValkeyNode")
 	flags.IntVar(&o.Shard, "shard", 0, "the number of its shard")
 	flags.StringVar(&o.IP, "ip", "", "the pod's address")
-	flags.BoolVar(&o.Durable, "durable", false, "the data volume is a claim")
-	flags.BoolVar(&o.NodeConfApart, "nodeconf-apart", false, "nodes.conf has a claim of its own")
+	flags.BoolVar(&o.Durable, "durable", false, "the data volume is a PVC")
+	flags.BoolVar(&o.NodeConfApart, "nodeconf-apart", false, "nodes.conf has a PVC of its own")
 	flags.BoolVar(&o.StartEmpty, "start-empty", false, "set aside what another owner left on the volumes")
 	flags.DurationVar(&o.Grace, "grace", 30*time.Second, "the time from SIGTERM to SIGKILL")
 	return func(ctx context.Context) error {

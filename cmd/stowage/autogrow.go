@@ -23,7 +23,7 @@ func addAutoGrowFlags(flags *pflag.FlagSet, engine *manager.Engine) {
 		return nil
 	})
 	flags.StringToIntVar(&engine.ChangesPerDay, "changes-per-day", nil, "how often a volume may be changed in any 24 hours, as `PROVISIONER=COUNT`; may be repeated")
-	flags.DurationVar(&engine.Usage.Interval, "usage-interval", usage.DefaultInterval, "how often to ask how full the claims are")
+	flags.DurationVar(&engine.Usage.Interval, "usage-interval", usage.DefaultInterval, "how often to ask how full the PVCs are")
 	flags.Uint16Var(&engine.Usage.KubeletPort, "kubelet-port", usage.DefaultKubeletPort, "port of the kubelets")
 	flags.StringVar(&engine.Usage.PrometheusURL, "prometheus-url", "", "a Prometheus to ask in place of the kubelets")
 	// Not a StringToString, which would read commas and quotes in the value as syntax.
@@ -35,6 +35,6 @@ func addAutoGrowFlags(flags *pflag.FlagSet, engine *manager.Engine) {
 		engine.Usage.PrometheusLabels[name] = value
 		return nil
 	})
-	flags.StringVar(&engine.Usage.CAFile, "usage-ca-file", "", "authorities, in PEM, that sign the certificates of the kubelets or of Prometheus")
+	flags.StringVar(&engine.Usage.CAFile, "usage-ca-file", "", "CAs, in PEM, that sign the certificates of the kubelets or of Prometheus")
 	flags.BoolVar(&engine.Usage.InsecureSkipVerify, "usage-insecure-skip-verify", false, "do not check those certificates; kubelets then get a token that can only read statistics")
 }

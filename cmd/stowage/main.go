@@ -57,7 +57,7 @@ func managerCommand() *cobra.Command {
 	addNamespaceFlags(flags, &engine.Namespace, &engine.Watched)
 	flags.StringSliceVar(&engine.Disabled, "disable-controllers", nil, "workloads whose controllers do not run: valkey, etcd, vault")
 	flags.StringSliceVar(&engine.OnlineProvisioners, "online-provisioners", nil, "provisioners known to grow a volume while it is attached")
-	flags.DurationVar(&engine.RecreateQuietPeriod, "recreate-quiet-period", time.Minute, "how long a StatefulSet must have been left alone before it is recreated")
+	flags.DurationVar(&engine.RecreateQuietPeriod, "recreate-quiet-period", time.Minute, "how long a StatefulSet must have been unchanged before it is recreated")
 	flags.StringVar(&engine.MoverImage, "mover-image", "stowage:"+version, "the image of movers and of agents: this one")
 	addAutoGrowFlags(flags, &engine)
 	flags.StringVar(&serving.Name, "name", "stowage", "name of the Service, the webhook configuration and the Lease; the certificate's Secret is NAME-webhook")

@@ -15,9 +15,9 @@ func (a *app) doctorCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Say what will and will not work in this cluster",
-		Long: `Check the webhook, statistics, every StorageClass and the rights, and give a
-remedy for each that falls short. It works before Stowage is installed and with
-few rights, and changes nothing. It exits with 3 if a check has failed.`,
+		Long: `Check the webhook, statistics, every StorageClass and RBAC, and give a remedy
+for each problem. It works before Stowage is installed and with few
+permissions, and changes nothing. It exits with 3 if a check has failed.`,
 		Example: `  kubectl stowage doctor
   kubectl stowage doctor -n shop -o json`,
 		Args:              takes(0, 0),

@@ -41,8 +41,8 @@ func TestChoosingWhatToRollBackTo(t *testing.T) {
 		"data-db-0":                 "data-db-0-kept-a",
 		"db-0":                      "data-db-0-kept-a wal-db-0-kept-a",
 		"wal-db-0 data-db-1-kept-c": "wal-db-0-kept-a data-db-1-kept-c",
-		"data-db-1":                 "Claim data-db-1 has several kept volumes, such as data-db-1-kept-b and data-db-1-kept-c. Name one.",
-		"":                          "Claim data-db-1 has several kept volumes, such as data-db-1-kept-b and data-db-1-kept-c. Name one.",
+		"data-db-1":                 "PVC data-db-1 has several kept volumes, such as data-db-1-kept-b and data-db-1-kept-c. Name one.",
+		"":                          "PVC data-db-1 has several kept volumes, such as data-db-1-kept-b and data-db-1-kept-c. Name one.",
 		"wal-db0":                   `No volume is kept for "wal-db0". Did you mean wal-db-0?`,
 	} {
 		chosen, err := chooseKept(status, strings.Fields(names))

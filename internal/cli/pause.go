@@ -17,12 +17,12 @@ func (a *app) pauseCommand() *cobra.Command {
 		Use:   "pause NAME",
 		Short: "Start no change, and release any held pod",
 		Long: `Pause a policy. A copy that is under way is thrown away, a held pod is released
-on a whole volume, and nothing grows, not even by autoGrow.`,
+on a volume with all its data, and nothing grows, not even by autoGrow.`,
 	})
 }
 
 func (a *app) resumeCommand() *cobra.Command {
-	return a.pausing(false, &cobra.Command{Use: "resume NAME", Short: "Let a paused policy go on"})
+	return a.pausing(false, &cobra.Command{Use: "resume NAME", Short: "Resume a paused policy"})
 }
 
 func (a *app) pausing(paused bool, command *cobra.Command) *cobra.Command {

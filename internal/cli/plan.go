@@ -40,7 +40,7 @@ the change is blocked.`,
 		RunE:              a.run(func(ctx context.Context, args []string) error { return a.plan(ctx, args, o) }),
 	}
 	command.Flags().StringVar(&o.sizeText, "size", "", "The volume's new size, such as 20Gi")
-	command.Flags().StringArrayVarP(&o.files, "filename", "f", nil, "Manifests to lay over the cluster's, or - for stdin")
+	command.Flags().StringArrayVarP(&o.files, "filename", "f", nil, "Manifests to plan as if applied, or - for stdin")
 	a.requestFlags(command, &o.Request)
 	outputFlag(command, &o.output, formatJSON, formatYAML, formatWide)
 	return command
@@ -57,13 +57,13 @@ func (a *app) plan(ctx context.Context, args []string, o planOptions) error {
 	var err error
 	switch {
 	case len(o.files) > 0 && (len(args) > 0 || o.sizeText != "" || o.Class != ""):
-		return failure.Misuse("With -f, the names, sizes and classes come from the file. Leave out NAME, --size and --class.")
+		return failure.Misuse("With -f, the names, sizes and StorageClasses come from the file. Leave out NAME, --size and --class.")
 	case len(o.files) > 0:
 		plans, err = a.planFiles(ctx, o.files, o.Allow)
 	case len(args) == 0:
 		return failure.Misuse("Give a NAME, or -f FILE. See `kubectl stowage plan --help`.")
 	case len(args) == 2 && o.sizeText == "" && o.Class == "":
-		return failure.Misuse("%q is taken for a volume, which needs --size or --class.", args[1])
+		return failure.Misuse("%q is read as a volume's name, which needs --size or --class.", args[1])
 	default:
 		plans, err = a.planNamed(ctx, args, o)
 	}

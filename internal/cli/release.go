@@ -34,8 +34,8 @@ func (a *app) releaseCommand() *cobra.Command {
 
 If the operator runs, this pauses the pod's policy and waits for the operator
 to release it. Otherwise it takes the operator's Lease and does the work itself,
-which needs an administrator's rights. The pod starts on its old volume if the
-old claim still exists, and otherwise on the new one, which is whole by then.
+which needs an administrator's permissions. The pod starts on its old volume if
+the old PVC still exists, and otherwise on the new one, which is then complete.
 A rollback that has swapped one of the pod's volumes is finished for all.`,
 		Example:           `  kubectl stowage release db-0`,
 		Args:              takes(1, 1),
@@ -180,7 +180,7 @@ func (a *app) releaseAlone(ctx context.Context, c cluster.Cluster, pod *corev1.P
 			return err
 		}
 	}
-	return failure.New("Pod %s stays held, as its claims keep changing. Run this again.", pod.Name)
+	return failure.New("Pod %s stays held, as its PVCs keep changing. Run this again.", pod.Name)
 }
 
 func moveState(ctx context.Context, c cluster.Cluster, pod *corev1.Pod, vc *v1alpha1.VolumeChange) (step.MoveState, error) {
@@ -211,13 +211,13 @@ func moveState(ctx context.Context, c cluster.Cluster, pod *corev1.Pod, vc *v1al
 func (a *app) sayWritten(done step.Action, held *corev1.Pod) {
 	switch object := done.Object.(type) {
 	case *corev1.PersistentVolume:
-		a.say("Gave PersistentVolume %s to claim %s.", object.Name, object.Spec.ClaimRef.Name)
+		a.say("Gave PV %s to PVC %s.", object.Name, object.Spec.ClaimRef.Name)
 	case *corev1.PersistentVolumeClaim:
 		if done.Verb == step.Create {
-			a.say("Made claim %s again, on its new volume.", object.Name)
+			a.say("Recreated PVC %s on its new volume.", object.Name)
 		}
 		if done.Verb == step.Patch {
-			a.say("Let the old claim %s go. Its volume is retained.", object.Name)
+			a.say("Let the old PVC %s be deleted. Its PV is retained.", object.Name)
 		}
 	case *corev1.Pod:
 		if done.Verb == step.Delete {

@@ -30,7 +30,7 @@ func (a *app) resizeCommand() *cobra.Command {
 	var o resizeOptions
 	command := &cobra.Command{
 		Use:   "resize NAME VOLUME SIZE",
-		Short: "Declare a volume's size or class in its policy",
+		Short: "Declare a volume's size or StorageClass in its policy",
 		Long: `Set a volume's size in a VolumePolicy, which is made if there is none. The plan
 is shown first, and a restart or a move has to be confirmed. A blocked plan
 changes nothing, and exits with 3.
@@ -132,7 +132,7 @@ func checkEffect(ctx context.Context, s *inventory.Inventory, e inventory.Edit, 
 	if err != nil || count(p.Larger) < count(plan.For(state).Claims) {
 		return err
 	}
-	return failure.Exit(failure.Blocked, "Every claim of %s would keep its size, so nothing was changed.", volume)
+	return failure.Exit(failure.Blocked, "Every PVC of %s would keep its size, so nothing was changed.", volume)
 }
 
 func resizeNotes(e inventory.Edit, volume string) []string {

@@ -33,9 +33,9 @@ func (a *app) rollbackCommand() *cobra.Command {
 		Short: "Put back volumes that a move replaced",
 		Long: `Restart pods on the volumes that they had before a move. They will not see what
 they have written since: that stays on the volume that is replaced, which is
-kept in its turn.
+then kept too.
 
-CLAIM is a claim, its pod, or a kept volume as "status -o wide" lists it. It
+CLAIM is a PVC, its pod, or a kept volume as "status -o wide" lists it. It
 can be left out if only one volume is kept.`,
 		Example: `  kubectl stowage rollback db db-0
   kubectl stowage rollback db --all --leave-later-writes-behind --wait`,
@@ -43,8 +43,8 @@ can be left out if only one volume is kept.`,
 		ValidArgsFunction: a.completeRollback,
 		RunE:              a.run(func(ctx context.Context, args []string) error { return a.rollback(ctx, args[0], args[1:], o) }),
 	}
-	command.Flags().BoolVar(&o.all, "all", false, "Every claim that has a kept volume")
-	command.Flags().BoolVar(&o.acknowledged, acknowledgeFlag, false, "Agree to that, and do not ask")
+	command.Flags().BoolVar(&o.all, "all", false, "Every PVC that has a kept volume")
+	command.Flags().BoolVar(&o.acknowledged, acknowledgeFlag, false, "Agree that the pods will not see later writes, and do not ask")
 	allowFlag(command, &o.allow)
 	o.addFlags(command)
 	return command
@@ -52,7 +52,7 @@ can be left out if only one volume is kept.`,
 
 func (a *app) rollback(ctx context.Context, name string, claims []string, o rollbackOptions) error {
 	if o.all && len(claims) > 0 {
-		return failure.Misuse("Give claims or --all, not both.")
+		return failure.Misuse("Give PVCs or --all, not both.")
 	}
 	s, err := a.readForPlan(ctx)
 	if err != nil {
@@ -68,7 +68,7 @@ func (a *app) rollback(ctx context.Context, name string, claims []string, o roll
 	}
 	if len(claims) == 0 && !o.all && len(replaced) > 1 {
 		fmt.Fprint(a.Out, a.screen().Kept(replaced, time.Now()))
-		return failure.Misuse("Name the claims to roll back, or pass --all.")
+		return failure.Misuse("Name the PVCs to roll back, or pass --all.")
 	}
 	chosen, err := chooseKept(policy.Status, claims)
 	if err != nil {
@@ -86,10 +86,10 @@ func (a *app) rollback(ctx context.Context, name string, claims []string, o roll
 	}
 	if rest := pick.Where(p.Blockers, func(b preview.Blocker) bool { return b.Reason != v1alpha1.ReasonRolledBack }); len(rest) < len(p.Blockers) {
 		p.Blockers = rest
-		p.Notes = append(p.Notes, "The policy then stalls with RolledBack, until the old size or class is declared again.")
+		p.Notes = append(p.Notes, "The policy then stalls with RolledBack, until the old size or StorageClass is declared again.")
 	}
 	if others := leftBehind(policy.Status, chosen); len(others) > 0 {
-		p.Notes = append(p.Notes, fmt.Sprintf("These claims of the same pods keep their later writes: %s. "+
+		p.Notes = append(p.Notes, fmt.Sprintf("These PVCs of the same pods keep their later writes: %s. "+
 			"If their data belongs together, name the pod.", failure.Some(others)))
 	}
 	if err := a.showUnblocked(p); err != nil {
@@ -130,10 +130,10 @@ func allowRollback(policy *v1alpha1.VolumePolicy, owner cluster.Workload, asked 
 	for _, volume := range volumes {
 		switch has := model.AllowFor(policy, volume); {
 		case owner.Kind != "" && !has.Includes(v1alpha1.AllowMove):
-			return failure.Exit(failure.Blocked, "A rollback takes allow: Move, and volume %s has %s. `--allow` cannot change that, as %s "+
+			return failure.Exit(failure.Blocked, "A rollback needs allow: Move, and volume %s has %s. `--allow` cannot change that, as %s "+
 				"would undo it. Set %s there.", volume, has, owner, owner.Field(volume, ".allow"))
 		case !has.Includes(v1alpha1.AllowMove):
-			return failure.Exit(failure.Blocked, "A rollback takes allow: Move, and VolumePolicy %s has %s for volume %s. Pass `--allow Move`.", policy.Name, has, volume)
+			return failure.Exit(failure.Blocked, "A rollback needs allow: Move, and VolumePolicy %s has %s for volume %s. Pass `--allow Move`.", policy.Name, has, volume)
 		}
 	}
 	return nil
@@ -157,7 +157,7 @@ func chooseKept(status v1alpha1.VolumePolicyStatus, names []string) ([]v1alpha1.
 			continue
 		}
 		if i := slices.IndexFunc(chosen, func(other v1alpha1.ReplacedVolume) bool { return other.Claim == kept.Claim }); i >= 0 {
-			return nil, failure.Misuse("Claim %s has several kept volumes, such as %s and %s. Name one.", kept.Claim, chosen[i].Name, kept.Name)
+			return nil, failure.Misuse("PVC %s has several kept volumes, such as %s and %s. Name one.", kept.Claim, chosen[i].Name, kept.Name)
 		}
 		chosen = append(chosen, kept)
 	}

@@ -28,10 +28,10 @@ func (a *app) statusCommand() *cobra.Command {
 	var o statusOptions
 	command := &cobra.Command{
 		Use:   "status [NAME]",
-		Short: "Show each claim's use, size and state",
-		Long: `Show a row for each claim of a policy, or of all the namespace's policies, with
+		Short: "Show each PVC's usage, size and state",
+		Long: `Show a row for each PVC of a policy, or of all the namespace's policies, with
 the progress of any copy and the remedy for any stall. A ValkeyCluster, an
-EtcdCluster or a VaultService is shown with its servers, and then its claims.`,
+EtcdCluster or a VaultService is shown with its servers, and then its PVCs.`,
 		Example: `  kubectl stowage status
   kubectl stowage status db --watch
   kubectl stowage status vkc/cache

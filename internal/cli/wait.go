@@ -148,7 +148,7 @@ func (w *waiter) look(ctx context.Context) (bool, error) {
 
 func (w *waiter) whyNotDone() string {
 	if w.verdict == unseen {
-		return "The operator has not seen what is declared now."
+		return "The operator has not seen the latest edit yet."
 	}
 	return "The change goes on."
 }
@@ -179,7 +179,7 @@ func (w *waiter) show(changes []*v1alpha1.VolumeChange) {
 // standing says what is awaited.
 func (w *waiter) standing(screen view.Screen) string {
 	if w.verdict == unseen {
-		return screen.Say(view.Faint, "Waiting for the operator to see what is declared.", "")
+		return screen.Say(view.Faint, "Waiting for the operator to see the latest edit.", "")
 	}
 	return screen.Headline(w.policy.Name, w.policy)
 }

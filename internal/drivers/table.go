@@ -63,7 +63,7 @@ var table = []Driver{
 	{
 		Name: "IBM Cloud Block Storage for VPC", Provisioners: []string{"vpc.block.csi.ibm.io"},
 		Growth: Online, WarmCopy: Yes, Statistics: Yes,
-		Limits: "A claim grows only while a pod uses it.",
+		Limits: "A PVC grows only while a pod uses it.",
 		Source: "kubernetes-sigs/ibm-vpc-block-csi-driver: `ibm_csi_driver.go`; IBM's docs on setting up volume expansion",
 	},
 	{
@@ -79,7 +79,7 @@ var table = []Driver{
 	{
 		Name: "Scaleway", Provisioners: []string{"csi.scaleway.com"},
 		Growth: Online, WarmCopy: Yes, Statistics: Yes,
-		Limits: "An encrypted volume needs its passphrase in the class's node-expand secret.",
+		Limits: "An encrypted volume needs its passphrase in the StorageClass's node-expand secret.",
 		Source: "scaleway/scaleway-csi: `README.md`, `pkg/driver/node.go`",
 	},
 	{
@@ -91,7 +91,7 @@ var table = []Driver{
 	{
 		Name: "vSphere", Provisioners: []string{"csi.vsphere.vmware.com", "kubernetes.io/vsphere-volume"},
 		Growth: Online, WarmCopy: Unknown, Statistics: Yes,
-		Limits: "Online growth needs vSphere 7.0 U2 and driver 2.2. File volumes do not grow. VMware does not support two pods on a ReadWriteOnce claim.",
+		Limits: "Online growth needs vSphere 7.0 U2 and driver 2.2. File volumes do not grow. VMware does not support two pods on a ReadWriteOnce PVC.",
 		Source: "kubernetes-sigs/vsphere-csi-driver: `docs/book/features/volume_expansion.md`, `NodeGetCapabilities`; VMware's docs on block volumes",
 	},
 	{
@@ -125,13 +125,13 @@ var table = []Driver{
 	{
 		Name: "OpenEBS LVM", Provisioners: []string{"local.csi.openebs.io"},
 		Growth: Online, WarmCopy: No, Statistics: Yes, sharedBy: "shared",
-		Limits: `A volume with a snapshot does not grow. It refuses a second mount unless the class has shared: "yes", with which a warm copy is unknown.`,
+		Limits: `A volume with a snapshot does not grow. It refuses a second mount unless the StorageClass has shared: "yes", with which a warm copy is unknown.`,
 		Source: "openebs/lvm-localpv: `design/lvm/resize_workflow.md`, `verifyMountRequest`, `NodeGetCapabilities`",
 	},
 	{
 		Name: "OpenEBS ZFS", Provisioners: []string{"zfs.csi.openebs.io"},
 		Growth: Online, WarmCopy: No, Statistics: Yes, sharedBy: "shared",
-		Limits: `A btrfs volume does not grow. It refuses a second mount unless the class has shared: "yes", with which a warm copy is unknown.`,
+		Limits: `A btrfs volume does not grow. It refuses a second mount unless the StorageClass has shared: "yes", with which a warm copy is unknown.`,
 		Source: "openebs/zfs-localpv: `docs/resize.md`, `verifyMountRequest`, `NodeGetCapabilities`",
 	},
 	{
@@ -143,7 +143,7 @@ var table = []Driver{
 	{
 		Name: "Portworx", Provisioners: []string{"pxd.portworx.com", "kubernetes.io/portworx-volume"},
 		Growth: Online, WarmCopy: Unknown, Statistics: Yes,
-		Limits: "A claim grows only while a pod uses it.",
+		Limits: "A PVC grows only while a pod uses it.",
 		Source: "Portworx's \"Resize a Portworx PVC\"; libopenstorage/openstorage: `NodeGetVolumeStats`",
 	},
 	{

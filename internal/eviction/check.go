@@ -53,22 +53,22 @@ func (s State) Check(pod *corev1.Pod) *report.Report {
 		}
 	}
 	return report.Stall(v1alpha1.ReasonNodeUnavailable,
-		"Pod %s is left running, because it could not come back: %s, and no other node suits the pod and its volumes. %s", pod.Name, why, Reopen(pod))
+		"Pod %s is left running, because it could not be scheduled again: %s, and no other node suits the pod and its volumes. %s", pod.Name, why, Reopen(pod))
 }
 
 func (s State) checkClaim(pod *corev1.Pod, name string) *report.Report {
 	claim := s.Claims[name]
 	if claim == nil {
-		return report.Stall(v1alpha1.ReasonClaimDeleted, "Pod %s is left running, because its claim %s is gone and it would come back on an empty one. "+
-			"Copy the data out of the pod, or make the claim again with the volumeName that it had.", pod.Name, name)
+		return report.Stall(v1alpha1.ReasonClaimDeleted, "Pod %s is left running, because its PVC %s is gone and it would come back on an empty one. "+
+			"Copy the data out of the pod, or recreate the PVC with the volumeName that it had.", pod.Name, name)
 	}
 	if claim.DeletionTimestamp != nil {
 		return ClaimDeleted(pod, claim)
 	}
 	// The attacher refuses such a volume, and it goes as soon as it is unbound.
 	if volume := s.Volumes[claim.Spec.VolumeName]; volume != nil && volume.DeletionTimestamp != nil {
-		return report.Stall(v1alpha1.ReasonClaimDeleted, "Pod %s is left running, because PersistentVolume %s of its claim %s is being deleted. "+
-			"Copy the data out of the pod, and then delete the claim and the pod.", pod.Name, volume.Name, name)
+		return report.Stall(v1alpha1.ReasonClaimDeleted, "Pod %s is left running, because PV %s of its PVC %s is being deleted. "+
+			"Copy the data out of the pod, and then delete the PVC and the pod.", pod.Name, volume.Name, name)
 	}
 	return nil
 }
@@ -76,8 +76,8 @@ func (s State) checkClaim(pod *corev1.Pod, name string) *report.Report {
 // ClaimDeleted says how to save the data of a claim that only its pod keeps from going. A volume whose claimRef has no
 // UID is never reclaimed, and binds to the next claim of that name.
 func ClaimDeleted(pod *corev1.Pod, claim *corev1.PersistentVolumeClaim) *report.Report {
-	return report.Stall(v1alpha1.ReasonClaimDeleted, "Claim %s has been deleted, and goes with its data when pod %s stops, so Stowage leaves that running. "+
-		"To keep the data, reserve the volume for the next claim of this name, which must ask for no more than %s: "+
+	return report.Stall(v1alpha1.ReasonClaimDeleted, "PVC %s has been deleted, and its data will be lost when pod %s stops, so Stowage leaves the pod running. "+
+		"To keep the data, reserve the PV for the next PVC of this name, which must ask for no more than %s: "+
 		"`kubectl patch pv %s -p '{\"spec\":{\"claimRef\":{\"uid\":null}}}'`. Then, or to give the data up, `kubectl delete pod %s`.",
 		claim.Name, pod.Name, claim.Status.Capacity.Storage(), claim.Spec.VolumeName, pod.Name)
 }

@@ -54,12 +54,12 @@ func TestWhichPodsMayBeStopped(t *testing.T) {
 		says  string
 	}{
 		"all is well":                   {},
-		"its claim is being deleted":    {[]edit{claimDeleted}, "ClaimDeleted Claim shared has been deleted"},
+		"its claim is being deleted":    {[]edit{claimDeleted}, "ClaimDeleted PVC shared has been deleted"},
 		"but it has no node":            {[]edit{claimDeleted, func(s scene) { s.pod.Spec.NodeName = "" }}, ""},
-		"its claim is gone":             {[]edit{func(s scene) { clear(s.Claims) }}, "claim shared is gone"},
-		"its volume is being deleted":   {[]edit{func(s scene) { s.Volumes["pv"].DeletionTimestamp = new(metav1.Now()) }}, "PersistentVolume pv"},
+		"its claim is gone":             {[]edit{func(s scene) { clear(s.Claims) }}, "PVC shared is gone"},
+		"its volume is being deleted":   {[]edit{func(s scene) { s.Volumes["pv"].DeletionTimestamp = new(metav1.Now()) }}, "PV pv"},
 		"another node takes it":         {[]edit{cordon("a")}, ""},
-		"none in its volume's zone":     {[]edit{cordon("a"), cordon("b")}, "NodeUnavailable Pod db-0 is left running, because it could not come back: node a is cordoned"},
+		"none in its volume's zone":     {[]edit{cordon("a"), cordon("b")}, "NodeUnavailable Pod db-0 is left running, because it could not be scheduled again: node a is cordoned"},
 		"none that its selector allows": {[]edit{cordon("a"), pinned}, "kubectl uncordon a"},
 		"it tolerates the cordon":       {[]edit{cordon("a"), pinned, tolerant}, ""},
 		"its node is tainted":           {[]edit{taint(corev1.TaintEffectNoSchedule), pinned}, "taint repair:NoSchedule"},

@@ -90,6 +90,6 @@ func CheckAdmission(ctx context.Context, writer client.Writer, pod *corev1.Pod) 
 		return nil
 	}
 	return report.Stall(v1alpha1.ReasonRequestRefused,
-		"Pod %s is left running, because it could not be made again: %s. "+
+		"Pod %s is left running, because it could not be recreated: %s. "+
 			"Correct its template, create the ServiceAccount or PriorityClass, or change the namespace's label pod-security.kubernetes.io/enforce.", pod.Name, report.Quote(err))
 }

@@ -31,12 +31,12 @@ func findScope(ctx context.Context, live client.Client, watched []string) (*scop
 		case allowed:
 			s.served = append(s.served, namespace)
 		default:
-			ctrl.Log.Info("Not serving a namespace where the operator has no rights; upgrade the release to restore them", "namespace", namespace)
+			ctrl.Log.Info("Not serving a namespace where the operator has no RBAC permissions; upgrade the release to restore them", "namespace", namespace)
 			s.lost = append(s.lost, namespace)
 		}
 	}
 	if len(s.served) == 0 && len(s.lost) > 0 {
-		return nil, fmt.Errorf("the operator has rights in none of the namespaces %q", watched)
+		return nil, fmt.Errorf("the operator has RBAC permissions in none of the namespaces %q", watched)
 	}
 	return s, nil
 }
@@ -73,7 +73,7 @@ func (s *scope) Start(ctx context.Context) error {
 		}
 		for _, namespace := range s.lost {
 			if allowed, err := s.allowed(ctx, namespace); allowed && err == nil {
-				return fmt.Errorf("restarting to serve namespace %s, where the operator has its rights again", namespace)
+				return fmt.Errorf("restarting to serve namespace %s, where the operator has its RBAC permissions again", namespace)
 			}
 		}
 	}

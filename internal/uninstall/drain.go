@@ -28,7 +28,7 @@ const (
 )
 
 // errNoRights means that the manager can do nothing more, so that waiting is of no use.
-var errNoRights = errors.New("the operator's rights are gone")
+var errNoRights = errors.New("the operator's RBAC permissions are gone")
 
 // Drainer has the rights of the operator.
 type Drainer struct {

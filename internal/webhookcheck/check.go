@@ -59,7 +59,7 @@ func judge(err error) (report.Report, error) {
 }
 
 // NotTried is the result where the API server has no such webhook.
-var NotTried = unreachable("It does not try: the MutatingWebhookConfiguration stowage is missing, or has been edited. " + restore + " it.")
+var NotTried = unreachable("It makes no call: the MutatingWebhookConfiguration stowage is missing, or has been edited. " + restore + " it.")
 
 func unreachable(cause string) report.Report {
 	return report.Report{
@@ -83,7 +83,7 @@ var causes = []struct {
 	{
 		[]string{"x509:", "tls:", "root certificates"},
 		"It does not accept the certificate. Stowage keeps the CA of Secret stowage-webhook in the caBundle of the MutatingWebhookConfiguration " +
-			"stowage: stop whatever overwrites that, and keep any service mesh off the webhook's port. " + restore + " a deleted Secret and Stowage's rights.",
+			"stowage: stop whatever overwrites that, and keep any service mesh off the webhook's port. " + restore + " a deleted Secret and Stowage's RBAC permissions.",
 	},
 	{
 		[]string{"no endpoints available", `" not found`, "no service port"},

@@ -63,12 +63,12 @@ func (o Operator) Evict(ctx context.Context, pod *corev1.Pod) error {
 	request := &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}}}
 	err := o.Client.SubResource("eviction").Create(ctx, pod, request)
 	if apierrors.IsTooManyRequests(err) {
-		return Obstacle{report.Progressing("Pod %s restarts once its disruption budget allows.", pod.Name)}
+		return Obstacle{report.Progressing("Pod %s restarts once its PodDisruptionBudget allows.", pod.Name)}
 	}
 	// Only its words tell the answer to two budgets for one pod from a failure of the server.
 	if apierrors.IsInternalError(err) && strings.Contains(err.Error(), "PodDisruptionBudget") {
 		return Stall(v1alpha1.ReasonDisruptionBlocked,
-			"Pod %s cannot be evicted: %s. Remove the budget that Stowage did not make.", pod.Name, report.Quote(err))
+			"Pod %s cannot be evicted: %s. Remove the PodDisruptionBudget that Stowage did not create.", pod.Name, report.Quote(err))
 	}
 	return err
 }

@@ -57,7 +57,7 @@ func PodTrouble(pod *corev1.Pod, now time.Time) *report.Report {
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		if fault := faultOf(container); fault != "" {
 			return report.Stall(down, "Container %s of pod %s %s. Correct spec.image, spec.resources or spec.podTemplate; "+
-				"`kubectl logs %[2]s -c %[1]s --previous` has its last words.", container.Name, pod.Name, fault)
+				"`kubectl logs %[2]s -c %[1]s --previous` shows its last output.", container.Name, pod.Name, fault)
 		}
 	}
 	overdue := now.Sub(pod.CreationTimestamp.Time) > StallAfter

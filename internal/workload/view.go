@@ -115,7 +115,7 @@ func (v View) Adopt(object client.Object, exists bool) error {
 		object.SetOwnerReferences(append(object.GetOwnerReferences(), v.Owner))
 		return nil
 	case ours && controller.Kind == v.Owner.Kind && controller.Name == v.Owner.Name:
-		return Obstacle{report.Progressing("Waiting for what is left of an earlier %s %s to go.", v.Owner.Kind, v.Owner.Name)}
+		return Obstacle{report.Progressing("Waiting for what is left of an earlier %s %s to be deleted.", v.Owner.Kind, v.Owner.Name)}
 	}
 	return Stall(v1alpha1.ReasonNameTaken, "The %s %s belongs to something else, and is left alone. Delete it, or use another name for this %s.",
 		kindOf(object), object.GetName(), v.Owner.Kind)
@@ -129,7 +129,7 @@ func (v View) IsPredecessor(owner metav1.OwnerReference) bool {
 // CheckClaim returns an obstacle for a claim that is to go with an earlier workload.
 func (v View) CheckClaim(claim *corev1.PersistentVolumeClaim) error {
 	if slices.ContainsFunc(claim.OwnerReferences, v.IsPredecessor) {
-		return Obstacle{report.Progressing("Waiting for claim %s of an earlier cluster to be deleted.", claim.Name)}
+		return Obstacle{report.Progressing("Waiting for PVC %s of an earlier cluster to be deleted.", claim.Name)}
 	}
 	return nil
 }

@@ -47,7 +47,7 @@ func (s *Storm) checkWorkload(w *Workload) error {
 	return errors.Join(w.checkPods(), w.CheckTidy(w.claims+len(policy.Status.Replaced)), w.CheckNoJournal())
 }
 
-var retryAdvice = regexp.MustCompile(`delete VolumeChange (\S+) to have it now`)
+var retryAdvice = regexp.MustCompile(`delete VolumeChange (\S+) to try now`)
 
 // retry is the only help that a workload gets. A change that has failed would wait up to an hour for its next try.
 func (s *Storm) retry(w *Workload, policy *v1alpha1.VolumePolicy) {

@@ -32,7 +32,7 @@ func TestRollbackReturnsAClaimToTheDefaultClass(t *testing.T) {
 		return errors.Join(checkClass(n, "late"), n.CheckCondition("db", v1alpha1.ConditionTemplatesSynced, v1alpha1.ReasonSynced), n.CheckNoJournal())
 	})
 
-	expectWords(t, with.rollBack(n, small), "move to class")
+	expectWords(t, with.rollBack(n, small), "move to StorageClass")
 
 	cluster.Eventually(t, func() error { return errors.Join(checkClass(n, "online"), n.CheckRecreated("db", small)) })
 	n.AwaitGrown("db", small)

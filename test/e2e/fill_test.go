@@ -122,7 +122,7 @@ func TestKlioDowngradeIsRefusedUntilItIsMeant(t *testing.T) {
 	}
 
 	n.Remove(cluster.Get[appsv1.StatefulSet](n, klio))
-	expectForbidden(t, remake(old), "old data of claim data-backup-klio-0", "mayStart: [Stale]")
+	expectForbidden(t, remake(old), "old data of PVC data-backup-klio-0", "mayStart: [Stale]")
 
 	cluster.Edit(n, klio, func(policy *v1alpha1.VolumePolicy) { mayStart(v1alpha1.VolumeStale, "data")(&policy.Spec) })
 	must.Succeed(t, remake(old))
@@ -133,7 +133,7 @@ func TestKlioDowngradeIsRefusedUntilItIsMeant(t *testing.T) {
 		return n.CheckCondition(klio, v1alpha1.ConditionPrepared, v1alpha1.ReasonDataLeftBehind)
 	})
 	n.Remove(cluster.Get[appsv1.StatefulSet](n, klio))
-	expectForbidden(t, remake(newKlio(old)), "old data of claim klio-backup-klio-0")
+	expectForbidden(t, remake(newKlio(old)), "old data of PVC klio-backup-klio-0")
 }
 
 // layOut has the examples' two layouts, with small volumes that Argo CD would track.
@@ -174,7 +174,7 @@ func TestMergeGoingBackAndMergingAgain(t *testing.T) {
 	editPolicy(n, merging)
 	switchTo(together, "all")
 
-	expectForbidden(t, tryReshape(n, apart), "old data of claim photos-db-0")
+	expectForbidden(t, tryReshape(n, apart), "old data of PVC photos-db-0")
 	remove("texts-db-0", "photos-db-0")
 	expectForbidden(t, tryReshape(n, apart), "empty volume", "from: [{volume: all, subPath: photos}]")
 	editPolicy(n, func(spec *v1alpha1.VolumePolicySpec) {
@@ -191,7 +191,7 @@ func TestMergeGoingBackAndMergingAgain(t *testing.T) {
 	cluster.Eventually(t, func() error {
 		return n.CheckCondition("db", v1alpha1.ConditionPrepared, v1alpha1.ReasonDataLeftBehind, "all-db-0")
 	})
-	expectForbidden(t, tryReshape(n, together), "old data of claim all-db-0")
+	expectForbidden(t, tryReshape(n, together), "old data of PVC all-db-0")
 	remove("all-db-0")
 	switchTo(together, "all")
 }

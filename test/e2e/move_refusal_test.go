@@ -55,7 +55,7 @@ func TestMoveThatCannotWorkEndsOnTheOldVolume(t *testing.T) {
 		"no zone":  {class: "zone1", reason: "VolumeUnreachable", words: []string{"node2"}},
 		"another user's file": {
 			before: func(n *cluster.Namespace) { visit(n, 2002, "umask 077; echo mine > /mnt/data/private") },
-			reason: "CopyFailed", words: []string{"private", "2002", "admits no mover that is root"},
+			reason: "CopyFailed", words: []string{"private", "2002", "does not allow the mover to run as root"},
 		},
 		"a rule keeps the claim": {before: protectClaims, reason: "RequestRefused", words: []string{"claims stay"}},
 		"another pod":            {before: func(n *cluster.Namespace) { n.Add(visitor(n, 1001, cluster.Serve)) }, reason: "VolumeInUse", words: []string{"visitor"}},

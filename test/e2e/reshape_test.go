@@ -187,7 +187,7 @@ func TestReshapeKeepsTheClaimsOfARemovedTemplate(t *testing.T) {
 	set := cluster.Set("db", 2, data, logs)
 	set.Spec.PersistentVolumeClaimRetentionPolicy = ownsItsClaims(2).Spec.PersistentVolumeClaimRetentionPolicy
 	manage(n, set, v1alpha1.AllowRestart, recreates)
-	expectForbidden(t, tryReshape(n, cluster.Set("db", 2, data)), "lose claim logs-db-0", "volume logs mayStart: [Empty]")
+	expectForbidden(t, tryReshape(n, cluster.Set("db", 2, data)), "lose PVC logs-db-0", "volume logs mayStart: [Empty]")
 
 	editPolicy(n, mayStart(v1alpha1.VolumeEmpty, "logs"))
 	reshapeTo(n, cluster.Set("db", 2, data))

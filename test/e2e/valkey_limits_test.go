@@ -44,7 +44,7 @@ func TestValkeyKeepsWithinItsMemory(t *testing.T) {
 		_, replica := v.Shard(0)
 		_, err := v.Endpoint().Ask(replica.IP, "CONFIG", "SET", "maxmemory", "20mb")
 		must.Succeed(t, err)
-		v.AwaitStall(v1alpha1.ReasonDataDoesNotFit, "handed no shard")
+		v.AwaitStall(v1alpha1.ReasonDataDoesNotFit, "cannot take over a shard")
 		v.Change(setting("maxmemory", "100mb"))
 	})
 }

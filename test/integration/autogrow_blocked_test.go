@@ -24,7 +24,7 @@ func TestABlockedAutoGrowKeepsThePluginFromNoChange(t *testing.T) {
 
 	thaw := s.freezeManager()
 	s.editSet(func(set *appsv1.StatefulSet) { set.Spec.Replicas = new(int32(2)) })
-	s.plugin("wait db --timeout 1s").want(4, "has not seen what is declared")
+	s.plugin("wait db --timeout 1s").want(4, "has not seen the latest edit")
 	s.editSet(func(set *appsv1.StatefulSet) { set.Spec.Replicas = new(int32(1)) })
 	thaw()
 

@@ -61,7 +61,7 @@ func TestClaimSelectorFields(t *testing.T) {
 	s.tryAll([]schemaCase{
 		{"alone", target, ""},
 		{"all that it takes", target + `, "volumes": [{"name": "a", "size": "1Gi", "expansion": "Online", "autoGrow": {"limit": "2Gi"}}]`, ""},
-		{"empty", `"target": {"claimSelector": {}}`, "would match every claim"},
+		{"empty", `"target": {"claimSelector": {}}`, "would match every PVC"},
 		{"with a set", `"target": {"statefulSet": "db", "claimSelector": {"matchLabels": {"app": "web"}}}`, "exactly one"},
 		{"with a restart", target + `, "allow": "Restart"`, "allow must be Online"},
 		{"with two volumes", target + `, "volumes": [{"name": "a"}, {"name": "b"}]`, "one entry"},

@@ -22,7 +22,7 @@ func TestClaimsStayWithAWordIfTheirFormerClassIsNotTheDefault(t *testing.T) {
 		t.Errorf("The plan has a move that the webhook would not ask for: %s", planned.out)
 	}
 	set, warnings, err := s.apply(unnamed)
-	if must.Succeed(s, err); len(warnings) != 1 || !containsAll(warnings[0], `keep class "`+listedClass+`"`, "set its storageClassName") {
+	if must.Succeed(s, err); len(warnings) != 1 || !containsAll(warnings[0], `keep StorageClass "`+listedClass+`"`, "set its storageClassName") {
 		t.Errorf("Got the warnings %q.", warnings)
 	}
 	if former, noted := set.Annotations[v1alpha1.FormerClassesAnnotation]; noted {

@@ -63,7 +63,7 @@ func TestEtcdGivesRestrictedPodsAndThenNoWrites(t *testing.T) {
 		}},
 	})
 	s.awaitEtcdPods()
-	s.awaitEtcd(v1alpha1.ConditionBackedUp, v1alpha1.ReasonBackupFailed, "Claim snapshots does not exist")
+	s.awaitEtcd(v1alpha1.ConditionBackedUp, v1alpha1.ReasonBackupFailed, "PVC snapshots does not exist")
 
 	member, backup := s.set().Spec.Template.Spec, get[batchv1.CronJob](s, "db-backup").Spec
 	member.Volumes = append(member.Volumes, corev1.Volume{Name: "data"})

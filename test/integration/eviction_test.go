@@ -22,7 +22,7 @@ func TestEvictionUnderBudgetsIsAskedForOnce(t *testing.T) {
 		budgets       []string
 		reason, words string
 	}{
-		"one that is new": {[]string{"a"}, v1alpha1.ReasonProgressing, "once its disruption budget allows"},
+		"one that is new": {[]string{"a"}, v1alpha1.ReasonProgressing, "once its PodDisruptionBudget allows"},
 		"two":             {[]string{"a", "b"}, v1alpha1.ReasonDisruptionBlocked, "more than one PodDisruptionBudget"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -150,7 +150,7 @@ func TestRecreateThatIsCalledOffSaysWhy(t *testing.T) {
 		s.awaitSetEvent(v1alpha1.ReasonRecreateCalledOff, `"`+owner+`" edited its annotations`)
 		s.awaitEnd()
 	}
-	s.awaitCondition(v1alpha1.ConditionTemplatesSynced, v1alpha1.ReasonRecreateCalledOff, "again and again", "edited its annotations", "spec.templateSync to Keep")
+	s.awaitCondition(v1alpha1.ConditionTemplatesSynced, v1alpha1.ReasonRecreateCalledOff, "keeps being called off", "edited its annotations", "spec.templateSync to Keep")
 
 	lift()
 	s.adoptPods(s.finishRecreate())

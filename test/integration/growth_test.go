@@ -119,7 +119,7 @@ func TestPausedPolicyRecordsEditsAndStartsNothing(t *testing.T) {
 	s := newScene(t)
 	s.start(statefulSet(), recreating().Paused())
 	s.wantPendingEdit(s.mustApply(statefulSet().Size("2Gi")), "2Gi")
-	s.awaitCondition(v1alpha1.ConditionReady, v1alpha1.ReasonPaused, "0 of 1 claims", "Set spec.paused to false")
+	s.awaitCondition(v1alpha1.ConditionReady, v1alpha1.ReasonPaused, "0 of 1 PVCs", "Set spec.paused to false")
 	s.awaitCondition(v1alpha1.ConditionTemplatesSynced, v1alpha1.ReasonRecreatePending, "resumed")
 	s.wantWorkloadUntouched()
 	s.wantNoWritesTo("volumechanges")
@@ -156,8 +156,8 @@ func TestChangeThatThePolicyDoesNotAskForTouchesNothing(t *testing.T) {
 		"said to be growing already":   {policy: policy(), edit: unchanged, step: v1alpha1.StepGrowing, why: "what is declared"},
 		"growth that needs a restart":  {policy: growing().Expansion(v1alpha1.ExpansionOffline), edit: unchanged, why: "what is declared"},
 		"restart that is not allowed":  {policy: growing().Expansion(v1alpha1.ExpansionOffline), edit: offline, why: "what is declared"},
-		"restart for nothing":          {policy: policy().AllowRestart(), edit: offlineAtPresentSize, why: "need something else"},
-		"said to be evicting already":  {policy: policy().AllowRestart(), edit: offlineAtPresentSize, step: v1alpha1.StepEvicting, why: "need something else"},
+		"restart for nothing":          {policy: policy().AllowRestart(), edit: offlineAtPresentSize, why: "need a different change"},
+		"said to be evicting already":  {policy: policy().AllowRestart(), edit: offlineAtPresentSize, step: v1alpha1.StepEvicting, why: "need a different change"},
 		"declared, but policy paused":  {policy: growing().Paused(), edit: unchanged, why: "paused"},
 		"set that is not targeted":     {policy: growing().Targeting("other"), edit: unchanged, why: "no longer targeted"},
 		"another claim of that name":   {policy: policy(), edit: func(c *change) { c.Spec.Claims[0].UID = "other" }, why: "data-db-0 is gone"},

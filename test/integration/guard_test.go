@@ -13,7 +13,7 @@ import (
 
 // No set here has a policy or a journal: the guard must hold with no help from the manager.
 
-const guardSays = "Stowage is replacing this StatefulSet"
+const guardSays = "Stowage is recreating this StatefulSet"
 
 func markAsReplaced(set *appsv1.StatefulSet) {
 	annotate(v1alpha1.RecreatingAnnotation, string(set.UID))(set)

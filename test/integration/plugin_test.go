@@ -123,7 +123,7 @@ func TestPluginStatus(t *testing.T) {
 
 	s.plugin("status db").want(0, "disks: Stalled (RestartNotAllowed).", "Set spec.allow to Restart", "data-db-0 - 2Gi 1Gi - Stalled")
 	s.plugin("status -A -o wide").want(0, s.namespace+"/disks:", "Stalled db-0 data - - - RestartNotAllowed unlisted",
-		"Override: The claims of data follow the 2Gi in the policy's spec.volumes, and not the 1Gi in StatefulSet db.")
+		"Override: The PVCs of data follow the 2Gi in the policy's spec.volumes, and not the 1Gi in StatefulSet db.")
 	s.plugin("status diks").want(1, "Did you mean disks?")
 	s.plugin("status vpol/db").want(1, `no VolumePolicy "db"`)
 	s.plugin("status --as=nobody").want(1, "Permission denied", `cannot list resource "volumepolicies"`)
@@ -150,7 +150,7 @@ func TestPluginStatusComparesThePolicyWithWhatTheChartAskedFor(t *testing.T) {
 	s.mustApply(statefulSet().Size("3Gi").Class(onlineClass))
 
 	s.plugin("status -o wide").want(0, "- listed", "the 1Gi in the policy's spec.volumes, and not the 3Gi",
-		"the class listed in the policy's spec.volumes, and not the class "+onlineClass)
+		"the StorageClass listed in the policy's spec.volumes, and not the StorageClass "+onlineClass)
 	s.plugin("status -o wide"+s.reader("volumepolicies", "volumechanges", "statefulsets")).want(0, "may not list PersistentVolumeClaims", "not the 3Gi")
 }
 
@@ -262,7 +262,7 @@ func TestPluginResizesSelectedClaims(t *testing.T) {
 	selecting.policy.Spec.Target = v1alpha1.Target{ClaimSelector: &metav1.LabelSelector{MatchLabels: claim.Labels}}
 	s.addPolicy(selecting)
 
-	s.plugin("resize db files 2Gi --allow Move").want(1, "only grows claims online")
+	s.plugin("resize db files 2Gi --allow Move").want(1, "only grows PVCs online")
 	s.plugin("resize db files 2Gi").want(0, "uploads in place 1Gi to 2Gi")
 	s.awaitRequest("uploads", "2Gi")
 }
@@ -283,7 +283,7 @@ func TestPluginWaitTakesNoStaleReady(t *testing.T) {
 
 			change(s)
 
-			s.plugin("wait db --timeout 3s").want(4, "has not seen what is declared")
+			s.plugin("wait db --timeout 3s").want(4, "has not seen the latest edit")
 		})
 	}
 }

@@ -86,7 +86,7 @@ func TestPluginStatusOfValkeyClusters(t *testing.T) {
 	const (
 		cache   = "cache: Ready. Every slot is served. SHARD SERVER ROLE SLOTS READY VERSION 0 cache-0-0 Primary 16384 yes 9.0.1 CLAIM"
 		scratch = "scratch: Ready. Every slot is served."
-		policy  = "claims have their declared size"
+		policy  = "PVCs have their declared size"
 	)
 
 	s.plugin("status").want(0, cache, "nodeconf-cache-0-1-0", scratch).without(policy)
@@ -119,7 +119,7 @@ func TestPluginLeavesToAValkeyClusterWhatItWrites(t *testing.T) {
 	s.plugin("resize cache data 2Gi").want(1, "ValkeyCluster cache", "Set spec.storage.size there")
 	s.plugin("resize sts/cache-0-0 nodeconf 2Gi").want(1, "Set spec.nodeConfStorage.size there")
 	s.plugin("rollback cache --allow Move --leave-later-writes-behind").want(3, "Set spec.storage.allow there")
-	s.plugin("plan vkc/cache data --size 2Gi").want(0, "cache-0-1-0 data in place", "data is held to allow: Restart", "there, in spec.storage.")
+	s.plugin("plan vkc/cache data --size 2Gi").want(0, "cache-0-1-0 data in place", "data is limited to allow: Restart", "there, in spec.storage.")
 	s.plugin("wait vkc/cache").want(0, "cache: Ready.")
 	s.plugin("wait vkc/scratch").want(1, "A cluster with no storage has none")
 	if now := get[v1alpha1.VolumePolicy](s, "cache"); now.Generation != before.Generation {

@@ -213,7 +213,7 @@ func TestPluginPlanSeesAStagedUpdateTakenBack(t *testing.T) {
 	s.mustApply(onDelete().With(upgradeImage))
 	s.stageUpdate(first)
 
-	s.plugin("plan --allow Move"+manifestOf(s, onDelete().Class(onlineClass).With(upgradeImage).Build())).want(3, "take the update back")
+	s.plugin("plan --allow Move"+manifestOf(s, onDelete().Class(onlineClass).With(upgradeImage).Build())).want(3, "revert the update")
 	s.plugin("plan --allow Move"+manifestOf(s, onDelete().Class(onlineClass).Build())).want(0, "1 pod restarts")
 }
 

@@ -207,7 +207,7 @@ func TestCreateThatIsRefusedAfterTheRehearsalStallsAndRecovers(t *testing.T) {
 	s.awaitDelete()
 	lift := s.forbid(admissionv1.Create)
 	s.orphanPods()
-	s.awaitStall(v1alpha1.ReasonRecreateFailed, ruleSays, "Its pods and claims are intact", "change the rule")
+	s.awaitStall(v1alpha1.ReasonRecreateFailed, ruleSays, "Its pods and PVCs are intact", "change the rule")
 
 	lift()
 	s.awaitEnd()

@@ -106,7 +106,7 @@ func TestRecreateWaitsUntilItIsSafe(t *testing.T) {
 		until            string
 	}{
 		// A change that lies ahead keeps the quiet period from ending, however slowly the test runs.
-		"quiet period":  {readiness(corev1.ConditionTrue, time.Hour), readiness(corev1.ConditionTrue, 0), "left alone for " + quietPeriod.String()},
+		"quiet period":  {readiness(corev1.ConditionTrue, time.Hour), readiness(corev1.ConditionTrue, 0), "unchanged for " + quietPeriod.String()},
 		"unready pod":   {readiness(corev1.ConditionFalse, 0), readiness(corev1.ConditionTrue, 0), "pod db-0 is Ready"},
 		"two revisions": {currentRevision("earlier"), currentRevision(revision), "at one revision"},
 		"finalizer":     {finalizers("example.com/backup"), finalizers(), "example.com/backup"},

@@ -148,5 +148,5 @@ func TestGoingBackMarksAClaimThatThePolicyNoLongerNames(t *testing.T) {
 	must.Succeed(s, admin.Delete(s.Context(), s.set()))
 	must.Succeed(s, admin.Delete(s.Context(), s.pod(), client.GracePeriodSeconds(0)))
 	_, _, err := s.apply(statefulSet().Without("data").Volume("all", "1Gi"))
-	s.wantForbidden(err, "old data of claim all-db-0")
+	s.wantForbidden(err, "old data of PVC all-db-0")
 }

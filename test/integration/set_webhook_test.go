@@ -161,8 +161,8 @@ func TestWarnings(t *testing.T) {
 		"a larger size outlasts --wait":  {policy(), statefulSet().Size("2Gi"), []string{"get volumepolicy db --watch"}},
 		"a lower size shrinks nothing":   {policy(), statefulSet().Size("512Mi"), []string{"larger than 512Mi keep their size"}},
 		"an override hides the template": {growing(), statefulSet().Size("3Gi"), []string{"follow the size in VolumePolicy db"}},
-		"a class is for new claims":      {policy(), statefulSet().Class(onlineClass), []string{`new claims of "data" get class`}},
-		"size and class":                 {policy(), statefulSet().Size("2Gi").Class(onlineClass), []string{"grow to 2Gi", "get class"}},
+		"a class is for new claims":      {policy(), statefulSet().Class(onlineClass), []string{`new PVCs of "data" get StorageClass`}},
+		"size and class":                 {policy(), statefulSet().Size("2Gi").Class(onlineClass), []string{"grow to 2Gi", "get StorageClass"}},
 		"an equal size says nothing":     {policy(), statefulSet().Size("1073741824"), nil},
 		"another field says nothing":     {policy(), statefulSet().With(upgradeImage), nil},
 	} {

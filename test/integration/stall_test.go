@@ -66,17 +66,17 @@ func TestBadInputStallsUntilItsCauseGoes(t *testing.T) {
 		},
 		"unknown class in the policy": {
 			given:  func(s scene) { s.start(statefulSet().Class(ownClass(s)), growing().Class(ownClass(s))) },
-			reason: v1alpha1.ReasonClassNotFound, cause: "which does not exist", remedy: "Create the class",
+			reason: v1alpha1.ReasonClassNotFound, cause: "which does not exist", remedy: "Create the StorageClass",
 			fix: createClass,
 		},
 		"claims whose class is gone": {
 			given:  func(s scene) { s.start(statefulSet().Class(ownClass(s)), growing()) },
-			reason: v1alpha1.ReasonClassNotFound, cause: "Claim data-db-0 cannot grow to 2Gi", remedy: "Create the class again",
+			reason: v1alpha1.ReasonClassNotFound, cause: "PVC data-db-0 cannot grow to 2Gi", remedy: "Create the StorageClass again",
 			fix: createClass,
 		},
 		"another class than the claims have": {
 			given:  withPolicy(growing().Class(onlineClass)),
-			reason: v1alpha1.ReasonMoveNotAllowed, cause: `has class "listed"`, remedy: "Set spec.allow to Move",
+			reason: v1alpha1.ReasonMoveNotAllowed, cause: `has StorageClass "listed"`, remedy: "Set spec.allow to Move",
 			fix: correctPolicy,
 		},
 		"pending edit that is not JSON": {

@@ -237,7 +237,7 @@ func TestTenantsSizeBeyondAnyVolumeIsNotComputedWith(t *testing.T) {
 	ofSelected.Spec.Target = v1alpha1.Target{ClaimSelector: &metav1.LabelSelector{MatchLabels: claim.Labels}}
 	s.add(statefulSet().Size("1e999").Build(), statefulSet().Named("other").Build(), &claim, ofTemplate, ofClaim, ofSelected)
 	for policy, culprit := range map[*v1alpha1.VolumePolicy]string{ofTemplate: "Template data", ofClaim: claim.Name, ofSelected: claim.Name} {
-		s.awaitSaid(policy, &policy.Status.Conditions, v1alpha1.ReasonInvalidSpec, culprit, "out of all range")
+		s.awaitSaid(policy, &policy.Status.Conditions, v1alpha1.ReasonInvalidSpec, culprit, "out of range")
 	}
 }
 

@@ -61,7 +61,7 @@ func TestValkeySpecs(t *testing.T) {
 		{"block", claim(`"volumeMode": "Block"`), "must be Filesystem"},
 		{"setting with a newline", `"config": {"notify-keyspace-events": "K\nport 1"}`, ""},
 		{"owned setting", `"config": {"maxmemory": "1gb", "appendonly": "no"}`, "Stowage owns the setting appendonly"},
-		{"value that empties a replica", `"config": {"repl-diskless-load": "flush-before-load"}`, "drops a replica's copy"},
+		{"value that empties a replica", `"config": {"repl-diskless-load": "flush-before-load"}`, "deletes a replica's data"},
 		{"owned setting in capitals", `"config": {"DIR": "/tmp"}`, "lower-case"},
 		{"two settings in one name", `"config": {"hz 10\ndir": "/tmp"}`, "lower-case"},
 		{"user", user("app", "~app:* +@read"), ""},

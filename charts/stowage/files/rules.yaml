@@ -11,7 +11,7 @@ groups:
         annotations:
           summary: A disk is nearly full.
           description: >-
-            Claim {{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} uses {{ printf "%.0f" $value }}% of its bytes.
+            PVC {{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} uses {{ printf "%.0f" $value }}% of its bytes.
             Raise its size, or set autoGrow in policy {{ $labels.policy }}. To see what holds that up, run kubectl stowage status {{ $labels.policy }} -n {{ $labels.namespace }}.
       - alert: StowageClaimNearlyOutOfInodes
         expr: >-
@@ -22,7 +22,7 @@ groups:
         annotations:
           summary: A disk is nearly out of inodes.
           description: >-
-            Claim {{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} uses {{ printf "%.0f" $value }}% of its inodes.
+            PVC {{ $labels.namespace }}/{{ $labels.persistentvolumeclaim }} uses {{ printf "%.0f" $value }}% of its inodes.
             Raise its size, or set autoGrow in policy {{ $labels.policy }}. To see what holds that up, run kubectl stowage status {{ $labels.policy }} -n {{ $labels.namespace }}.
       - alert: StowageLimitReached
         expr: >-
@@ -33,7 +33,7 @@ groups:
         annotations:
           summary: A disk needs to grow, and is at its limit.
           description: >-
-            A claim of policy {{ $labels.namespace }}/{{ $labels.policy }} is at autoGrow.limit. Raise that, or delete some data.
+            A PVC of policy {{ $labels.namespace }}/{{ $labels.policy }} is at autoGrow.limit. Raise that, or delete some data.
       - alert: StowagePolicyStalled
         expr: max by (namespace, policy, reason) (stowage_policy_stalled{reason!="LimitReached"})
         for: 15m
@@ -58,7 +58,7 @@ groups:
         annotations:
           summary: Stowage cannot tell how full a disk is.
           description: >-
-            A claim of policy {{ $labels.namespace }}/{{ $labels.policy }} has no statistics, and so cannot grow by itself.
+            A PVC of policy {{ $labels.namespace }}/{{ $labels.policy }} has no statistics, and so cannot grow by itself.
             If kubelets sign their own certificates, set the chart value usage.kubelet.selfSigned. For any other cause, run
             kubectl stowage status {{ $labels.policy }} -n {{ $labels.namespace }}.
       - alert: StowageWebhookUnreachable

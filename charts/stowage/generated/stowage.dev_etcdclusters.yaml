@@ -75,8 +75,8 @@ spec:
                 description: Backup takes verified snapshots on a schedule.
                 properties:
                   claimName:
-                    description: ClaimName names a claim of yours in the cluster's
-                      namespace. Stowage never deletes it.
+                    description: ClaimName names a PVC of yours in the cluster's namespace.
+                      Stowage never deletes it.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
@@ -316,14 +316,14 @@ spec:
                   once, and only when no member has any data.
                 properties:
                   claimName:
-                    description: ClaimName names the claim that has it, in the cluster's
+                    description: ClaimName names the PVC that has it, in the cluster's
                       namespace. It is only read.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   snapshot:
                     description: Snapshot is the name of a file at the top of that
-                      claim. If absent, it is the latest that backup has put there.
+                      PVC. If absent, it is the latest that backup has put there.
                     maxLength: 255
                     pattern: ^[A-Za-z0-9][-A-Za-z0-9_.:+]*$
                     type: string
@@ -570,7 +570,7 @@ spec:
                   allow: Restart
                   enabled: true
                   size: 1Gi
-                description: Storage keeps each member's data. It is a claim of 1Gi
+                description: Storage keeps each member's data. It is a PVC of 1Gi
                   if absent.
                 properties:
                   accessModes:
@@ -595,7 +595,7 @@ spec:
                     - Shrink
                     type: string
                   autoGrow:
-                    description: AutoGrow enlarges each claim before it fills.
+                    description: AutoGrow enlarges each PVC before it fills.
                     properties:
                       cooldown:
                         description: |-
@@ -610,20 +610,20 @@ spec:
                         anyOf:
                         - type: integer
                         - type: string
-                        description: Limit is the size that no claim is grown past.
+                        description: Limit is the size that no PVC is grown past.
                         maxLength: 32
                         pattern: ^(\+|-)?(([0-9]{1,30}(\.[0-9]{0,30})?)|(\.[0-9]{1,30}))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
                         x-kubernetes-int-or-string: true
                       lookAhead:
                         default: true
                         description: |-
-                          LookAhead also grows a claim that is below the threshold, if at its rate of filling it could be full before
+                          LookAhead also grows a PVC that is below the threshold, if at its rate of filling it could be full before
                           the next statistics have been acted on.
                         type: boolean
                       step:
                         default: 25%
-                        description: 'Step is the least that a claim grows by, if
-                          its quota has the room: a percentage of its size, or a quantity.'
+                        description: 'Step is the least that a PVC grows by, if its
+                          quota has the room: a percentage of its size, or a quantity.'
                         maxLength: 32
                         x-kubernetes-int-or-string: true
                       threshold:
@@ -654,11 +654,11 @@ spec:
                       rule: '[self.limit].all(v, string(v).matches(''^[0-9]+([.][0-9]+)?([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$'')
                         && !quantity(string(v)).isLessThan(quantity(''1Mi'')) && !quantity(string(v)).isGreaterThan(quantity(''1Ei'')))'
                   claimTemplate:
-                    description: ClaimTemplate is the rest of a claim, such as its
-                      labels or a selector.
+                    description: ClaimTemplate is the rest of a PVC, such as its labels
+                      or a selector.
                     properties:
                       metadata:
-                        description: ClaimMetadata is added to each claim.
+                        description: ClaimMetadata is added to each PVC.
                         properties:
                           annotations:
                             additionalProperties:
@@ -885,7 +885,7 @@ spec:
                     type: object
                   enabled:
                     default: true
-                    description: Enabled set to false means an emptyDir and no claim,
+                    description: Enabled set to false means an emptyDir and no PVC,
                       as a size of 0 does.
                     type: boolean
                   size:
@@ -911,7 +911,7 @@ spec:
                     type: string
                   whenDeleted:
                     default: Retain
-                    description: WhenDeleted is what becomes of a claim when the workload
+                    description: WhenDeleted is what becomes of a PVC when the workload
                       is deleted, or no longer has a use for it.
                     enum:
                     - Retain
@@ -926,8 +926,8 @@ spec:
                     || !quantity(string(self.size)).isGreaterThan(quantity('0')) ||
                     !quantity(string(self.size)).isLessThan(quantity(string(oldSelf.size)))
                 - fieldPath: .storageClassName
-                  message: 'another class copies the data to other volumes, which
-                    needs allow: Move or Shrink'
+                  message: 'another StorageClass copies the data to other volumes,
+                    which needs allow: Move or Shrink'
                   rule: 'self.allow in [''Move'', ''Shrink''] || !self.enabled ||
                     !oldSelf.enabled || !quantity(string(self.size)).isGreaterThan(quantity(''0''))
                     || !quantity(string(oldSelf.size)).isGreaterThan(quantity(''0''))
@@ -1166,8 +1166,8 @@ spec:
                 it cannot talk; restore a backup into a new cluster
               rule: '!has(self.tls) || self.tls.enabled == oldSelf.tls.enabled'
             - fieldPath: .storage
-              message: claims cannot be added or taken away; restore a backup into
-                a new cluster
+              message: storage cannot be turned on or off; restore a backup into a
+                new cluster
               rule: '!has(self.storage) || (self.storage.enabled && quantity(string(self.storage.size)).isGreaterThan(quantity(''0'')))
                 == (oldSelf.storage.enabled && quantity(string(oldSelf.storage.size)).isGreaterThan(quantity(''0'')))'
             - fieldPath: .storage.size
@@ -1335,14 +1335,14 @@ spec:
                   is not used again.
                 properties:
                   claimName:
-                    description: ClaimName names the claim that has it, in the cluster's
+                    description: ClaimName names the PVC that has it, in the cluster's
                       namespace. It is only read.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                   snapshot:
                     description: Snapshot is the name of a file at the top of that
-                      claim. If absent, it is the latest that backup has put there.
+                      PVC. If absent, it is the latest that backup has put there.
                     maxLength: 255
                     pattern: ^[A-Za-z0-9][-A-Za-z0-9_.:+]*$
                     type: string
@@ -1353,7 +1353,7 @@ spec:
                 description: Summary is what kubectl get shows.
                 properties:
                   disks:
-                    description: Disks counts the claims that have their size.
+                    description: Disks counts the PVCs that have their size.
                     type: string
                   members:
                     description: Members counts the voters that serve.

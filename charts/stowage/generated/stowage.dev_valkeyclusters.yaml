@@ -127,7 +127,8 @@ spec:
                     ''tls-replication'', ''unixsocket'', ''unixsocketgroup'', ''unixsocketperm'',
                     ''user''].all(name, !(name in self))'
                 - message: repl-diskless-load must be disabled, on-empty-db or swapdb,
-                    as any other drops a replica's copy before it has the next
+                    as any other value deletes a replica's data before the new copy
+                    has arrived
                   rule: '!(''repl-diskless-load'' in self) || self[''repl-diskless-load'']
                     in [''disabled'', ''on-empty-db'', ''swapdb'']'
                 - message: the values may have 65536 characters in all
@@ -257,7 +258,7 @@ spec:
                 type: string
               nodeConfStorage:
                 description: NodeConfStorage keeps the server's identity, nodes.conf,
-                  on a claim of its own.
+                  on a PVC of its own.
                 properties:
                   accessModes:
                     description: AccessModes is ReadWriteOnce if absent.
@@ -281,7 +282,7 @@ spec:
                     - Shrink
                     type: string
                   autoGrow:
-                    description: AutoGrow enlarges each claim before it fills.
+                    description: AutoGrow enlarges each PVC before it fills.
                     properties:
                       cooldown:
                         description: |-
@@ -296,20 +297,20 @@ spec:
                         anyOf:
                         - type: integer
                         - type: string
-                        description: Limit is the size that no claim is grown past.
+                        description: Limit is the size that no PVC is grown past.
                         maxLength: 32
                         pattern: ^(\+|-)?(([0-9]{1,30}(\.[0-9]{0,30})?)|(\.[0-9]{1,30}))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
                         x-kubernetes-int-or-string: true
                       lookAhead:
                         default: true
                         description: |-
-                          LookAhead also grows a claim that is below the threshold, if at its rate of filling it could be full before
+                          LookAhead also grows a PVC that is below the threshold, if at its rate of filling it could be full before
                           the next statistics have been acted on.
                         type: boolean
                       step:
                         default: 25%
-                        description: 'Step is the least that a claim grows by, if
-                          its quota has the room: a percentage of its size, or a quantity.'
+                        description: 'Step is the least that a PVC grows by, if its
+                          quota has the room: a percentage of its size, or a quantity.'
                         maxLength: 32
                         x-kubernetes-int-or-string: true
                       threshold:
@@ -340,11 +341,11 @@ spec:
                       rule: '[self.limit].all(v, string(v).matches(''^[0-9]+([.][0-9]+)?([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$'')
                         && !quantity(string(v)).isLessThan(quantity(''1Mi'')) && !quantity(string(v)).isGreaterThan(quantity(''1Ei'')))'
                   claimTemplate:
-                    description: ClaimTemplate is the rest of a claim, such as its
-                      labels or a selector.
+                    description: ClaimTemplate is the rest of a PVC, such as its labels
+                      or a selector.
                     properties:
                       metadata:
-                        description: ClaimMetadata is added to each claim.
+                        description: ClaimMetadata is added to each PVC.
                         properties:
                           annotations:
                             additionalProperties:
@@ -571,7 +572,7 @@ spec:
                     type: object
                   enabled:
                     default: true
-                    description: Enabled set to false means an emptyDir and no claim,
+                    description: Enabled set to false means an emptyDir and no PVC,
                       as a size of 0 does.
                     type: boolean
                   size:
@@ -597,7 +598,7 @@ spec:
                     type: string
                   whenDeleted:
                     default: Retain
-                    description: WhenDeleted is what becomes of a claim when the workload
+                    description: WhenDeleted is what becomes of a PVC when the workload
                       is deleted, or no longer has a use for it.
                     enum:
                     - Retain
@@ -612,8 +613,8 @@ spec:
                     || !quantity(string(self.size)).isGreaterThan(quantity('0')) ||
                     !quantity(string(self.size)).isLessThan(quantity(string(oldSelf.size)))
                 - fieldPath: .storageClassName
-                  message: 'another class copies the data to other volumes, which
-                    needs allow: Move or Shrink'
+                  message: 'another StorageClass copies the data to other volumes,
+                    which needs allow: Move or Shrink'
                   rule: 'self.allow in [''Move'', ''Shrink''] || !self.enabled ||
                     !oldSelf.enabled || !quantity(string(self.size)).isGreaterThan(quantity(''0''))
                     || !quantity(string(oldSelf.size)).isGreaterThan(quantity(''0''))
@@ -961,7 +962,7 @@ spec:
                     - Shrink
                     type: string
                   autoGrow:
-                    description: AutoGrow enlarges each claim before it fills.
+                    description: AutoGrow enlarges each PVC before it fills.
                     properties:
                       cooldown:
                         description: |-
@@ -976,20 +977,20 @@ spec:
                         anyOf:
                         - type: integer
                         - type: string
-                        description: Limit is the size that no claim is grown past.
+                        description: Limit is the size that no PVC is grown past.
                         maxLength: 32
                         pattern: ^(\+|-)?(([0-9]{1,30}(\.[0-9]{0,30})?)|(\.[0-9]{1,30}))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
                         x-kubernetes-int-or-string: true
                       lookAhead:
                         default: true
                         description: |-
-                          LookAhead also grows a claim that is below the threshold, if at its rate of filling it could be full before
+                          LookAhead also grows a PVC that is below the threshold, if at its rate of filling it could be full before
                           the next statistics have been acted on.
                         type: boolean
                       step:
                         default: 25%
-                        description: 'Step is the least that a claim grows by, if
-                          its quota has the room: a percentage of its size, or a quantity.'
+                        description: 'Step is the least that a PVC grows by, if its
+                          quota has the room: a percentage of its size, or a quantity.'
                         maxLength: 32
                         x-kubernetes-int-or-string: true
                       threshold:
@@ -1020,11 +1021,11 @@ spec:
                       rule: '[self.limit].all(v, string(v).matches(''^[0-9]+([.][0-9]+)?([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$'')
                         && !quantity(string(v)).isLessThan(quantity(''1Mi'')) && !quantity(string(v)).isGreaterThan(quantity(''1Ei'')))'
                   claimTemplate:
-                    description: ClaimTemplate is the rest of a claim, such as its
-                      labels or a selector.
+                    description: ClaimTemplate is the rest of a PVC, such as its labels
+                      or a selector.
                     properties:
                       metadata:
-                        description: ClaimMetadata is added to each claim.
+                        description: ClaimMetadata is added to each PVC.
                         properties:
                           annotations:
                             additionalProperties:
@@ -1251,7 +1252,7 @@ spec:
                     type: object
                   enabled:
                     default: true
-                    description: Enabled set to false means an emptyDir and no claim,
+                    description: Enabled set to false means an emptyDir and no PVC,
                       as a size of 0 does.
                     type: boolean
                   size:
@@ -1277,7 +1278,7 @@ spec:
                     type: string
                   whenDeleted:
                     default: Retain
-                    description: WhenDeleted is what becomes of a claim when the workload
+                    description: WhenDeleted is what becomes of a PVC when the workload
                       is deleted, or no longer has a use for it.
                     enum:
                     - Retain
@@ -1292,8 +1293,8 @@ spec:
                     || !quantity(string(self.size)).isGreaterThan(quantity('0')) ||
                     !quantity(string(self.size)).isLessThan(quantity(string(oldSelf.size)))
                 - fieldPath: .storageClassName
-                  message: 'another class copies the data to other volumes, which
-                    needs allow: Move or Shrink'
+                  message: 'another StorageClass copies the data to other volumes,
+                    which needs allow: Move or Shrink'
                   rule: 'self.allow in [''Move'', ''Shrink''] || !self.enabled ||
                     !oldSelf.enabled || !quantity(string(self.size)).isGreaterThan(quantity(''0''))
                     || !quantity(string(oldSelf.size)).isGreaterThan(quantity(''0''))
@@ -1581,7 +1582,7 @@ spec:
             x-kubernetes-validations:
             - message: TLS cannot be turned on or off in a running cluster, as servers
                 with and without it cannot talk; delete the cluster and create it
-                again over its retained claims
+                again over its retained PVCs
               rule: (has(self.tls) && self.tls.enabled) == (has(oldSelf.tls) && oldSelf.tls.enabled)
           status:
             default: {}
@@ -1678,7 +1679,7 @@ spec:
                 description: Summary is what kubectl get shows.
                 properties:
                   disks:
-                    description: Disks counts the claims that have their size.
+                    description: Disks counts the PVCs that have their size.
                     type: string
                   replicas:
                     description: Replicas counts those that are in sync, over all

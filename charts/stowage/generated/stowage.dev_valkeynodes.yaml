@@ -60,7 +60,7 @@ spec:
       openAPIV3Schema:
         description: |-
           ValkeyNode is one server of a ValkeyCluster, which alone writes it. It is named <cluster>-<shard>-<n>, and runs as a
-          StatefulSet of one pod if it has a claim, and otherwise as a Deployment.
+          StatefulSet of one pod if it has a PVC, and otherwise as a Deployment.
         properties:
           apiVersion:
             description: |-
@@ -150,8 +150,8 @@ spec:
                         ''unixsocket'', ''unixsocketgroup'', ''unixsocketperm'', ''user''].all(name,
                         !(name in self))'
                     - message: repl-diskless-load must be disabled, on-empty-db or
-                        swapdb, as any other drops a replica's copy before it has
-                        the next
+                        swapdb, as any other value deletes a replica's data before
+                        the new copy has arrived
                       rule: '!(''repl-diskless-load'' in self) || self[''repl-diskless-load'']
                         in [''disabled'', ''on-empty-db'', ''swapdb'']'
                     - message: the values may have 65536 characters in all
@@ -261,7 +261,7 @@ spec:
                     x-kubernetes-list-type: atomic
                   nodeConfStorage:
                     description: NodeConfStorage keeps the server's identity, nodes.conf,
-                      on a claim of its own.
+                      on a PVC of its own.
                     properties:
                       accessModes:
                         description: AccessModes is ReadWriteOnce if absent.
@@ -285,7 +285,7 @@ spec:
                         - Shrink
                         type: string
                       autoGrow:
-                        description: AutoGrow enlarges each claim before it fills.
+                        description: AutoGrow enlarges each PVC before it fills.
                         properties:
                           cooldown:
                             description: |-
@@ -300,22 +300,21 @@ spec:
                             anyOf:
                             - type: integer
                             - type: string
-                            description: Limit is the size that no claim is grown
-                              past.
+                            description: Limit is the size that no PVC is grown past.
                             maxLength: 32
                             pattern: ^(\+|-)?(([0-9]{1,30}(\.[0-9]{0,30})?)|(\.[0-9]{1,30}))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
                             x-kubernetes-int-or-string: true
                           lookAhead:
                             default: true
                             description: |-
-                              LookAhead also grows a claim that is below the threshold, if at its rate of filling it could be full before
+                              LookAhead also grows a PVC that is below the threshold, if at its rate of filling it could be full before
                               the next statistics have been acted on.
                             type: boolean
                           step:
                             default: 25%
-                            description: 'Step is the least that a claim grows by,
-                              if its quota has the room: a percentage of its size,
-                              or a quantity.'
+                            description: 'Step is the least that a PVC grows by, if
+                              its quota has the room: a percentage of its size, or
+                              a quantity.'
                             maxLength: 32
                             x-kubernetes-int-or-string: true
                           threshold:
@@ -347,11 +346,11 @@ spec:
                             && !quantity(string(v)).isLessThan(quantity(''1Mi''))
                             && !quantity(string(v)).isGreaterThan(quantity(''1Ei'')))'
                       claimTemplate:
-                        description: ClaimTemplate is the rest of a claim, such as
-                          its labels or a selector.
+                        description: ClaimTemplate is the rest of a PVC, such as its
+                          labels or a selector.
                         properties:
                           metadata:
-                            description: ClaimMetadata is added to each claim.
+                            description: ClaimMetadata is added to each PVC.
                             properties:
                               annotations:
                                 additionalProperties:
@@ -584,7 +583,7 @@ spec:
                       enabled:
                         default: true
                         description: Enabled set to false means an emptyDir and no
-                          claim, as a size of 0 does.
+                          PVC, as a size of 0 does.
                         type: boolean
                       size:
                         anyOf:
@@ -610,7 +609,7 @@ spec:
                         type: string
                       whenDeleted:
                         default: Retain
-                        description: WhenDeleted is what becomes of a claim when the
+                        description: WhenDeleted is what becomes of a PVC when the
                           workload is deleted, or no longer has a use for it.
                         enum:
                         - Retain
@@ -625,8 +624,8 @@ spec:
                         || !quantity(string(self.size)).isGreaterThan(quantity('0'))
                         || !quantity(string(self.size)).isLessThan(quantity(string(oldSelf.size)))
                     - fieldPath: .storageClassName
-                      message: 'another class copies the data to other volumes, which
-                        needs allow: Move or Shrink'
+                      message: 'another StorageClass copies the data to other volumes,
+                        which needs allow: Move or Shrink'
                       rule: 'self.allow in [''Move'', ''Shrink''] || !self.enabled
                         || !oldSelf.enabled || !quantity(string(self.size)).isGreaterThan(quantity(''0''))
                         || !quantity(string(oldSelf.size)).isGreaterThan(quantity(''0''))
@@ -960,7 +959,7 @@ spec:
                         - Shrink
                         type: string
                       autoGrow:
-                        description: AutoGrow enlarges each claim before it fills.
+                        description: AutoGrow enlarges each PVC before it fills.
                         properties:
                           cooldown:
                             description: |-
@@ -975,22 +974,21 @@ spec:
                             anyOf:
                             - type: integer
                             - type: string
-                            description: Limit is the size that no claim is grown
-                              past.
+                            description: Limit is the size that no PVC is grown past.
                             maxLength: 32
                             pattern: ^(\+|-)?(([0-9]{1,30}(\.[0-9]{0,30})?)|(\.[0-9]{1,30}))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
                             x-kubernetes-int-or-string: true
                           lookAhead:
                             default: true
                             description: |-
-                              LookAhead also grows a claim that is below the threshold, if at its rate of filling it could be full before
+                              LookAhead also grows a PVC that is below the threshold, if at its rate of filling it could be full before
                               the next statistics have been acted on.
                             type: boolean
                           step:
                             default: 25%
-                            description: 'Step is the least that a claim grows by,
-                              if its quota has the room: a percentage of its size,
-                              or a quantity.'
+                            description: 'Step is the least that a PVC grows by, if
+                              its quota has the room: a percentage of its size, or
+                              a quantity.'
                             maxLength: 32
                             x-kubernetes-int-or-string: true
                           threshold:
@@ -1022,11 +1020,11 @@ spec:
                             && !quantity(string(v)).isLessThan(quantity(''1Mi''))
                             && !quantity(string(v)).isGreaterThan(quantity(''1Ei'')))'
                       claimTemplate:
-                        description: ClaimTemplate is the rest of a claim, such as
-                          its labels or a selector.
+                        description: ClaimTemplate is the rest of a PVC, such as its
+                          labels or a selector.
                         properties:
                           metadata:
-                            description: ClaimMetadata is added to each claim.
+                            description: ClaimMetadata is added to each PVC.
                             properties:
                               annotations:
                                 additionalProperties:
@@ -1259,7 +1257,7 @@ spec:
                       enabled:
                         default: true
                         description: Enabled set to false means an emptyDir and no
-                          claim, as a size of 0 does.
+                          PVC, as a size of 0 does.
                         type: boolean
                       size:
                         anyOf:
@@ -1285,7 +1283,7 @@ spec:
                         type: string
                       whenDeleted:
                         default: Retain
-                        description: WhenDeleted is what becomes of a claim when the
+                        description: WhenDeleted is what becomes of a PVC when the
                           workload is deleted, or no longer has a use for it.
                         enum:
                         - Retain
@@ -1300,8 +1298,8 @@ spec:
                         || !quantity(string(self.size)).isGreaterThan(quantity('0'))
                         || !quantity(string(self.size)).isLessThan(quantity(string(oldSelf.size)))
                     - fieldPath: .storageClassName
-                      message: 'another class copies the data to other volumes, which
-                        needs allow: Move or Shrink'
+                      message: 'another StorageClass copies the data to other volumes,
+                        which needs allow: Move or Shrink'
                       rule: 'self.allow in [''Move'', ''Shrink''] || !self.enabled
                         || !oldSelf.enabled || !quantity(string(self.size)).isGreaterThan(quantity(''0''))
                         || !quantity(string(oldSelf.size)).isGreaterThan(quantity(''0''))
@@ -1514,11 +1512,11 @@ spec:
                 type: integer
               standIn:
                 description: StandIn marks a server that serves while the only one
-                  of its shard restarts. Its claims go with it.
+                  of its shard restarts. Its PVCs go with it.
                 type: boolean
               startEmpty:
                 description: StartEmpty sets aside what an earlier, retired server
-                  left on the claims.
+                  left on the PVCs.
                 type: boolean
             required:
             - server
@@ -1528,7 +1526,7 @@ spec:
             description: ValkeyNodeStatus is what Stowage last saw of a server.
             properties:
               dataCapacity:
-                description: DataCapacity is the size that the claim of storage has.
+                description: DataCapacity is the size that the PVC of storage has.
                 type: string
               id:
                 description: ID is its identity in the cluster. Like Role and Version,
@@ -1539,7 +1537,7 @@ spec:
                   it has set aside is.
                 type: string
               nodeConfCapacity:
-                description: NodeConfCapacity is the size that the claim of nodeConfStorage
+                description: NodeConfCapacity is the size that the PVC of nodeConfStorage
                   has.
                 type: string
               pod:

@@ -86,7 +86,7 @@ spec:
                     description: Backup takes verified snapshots on a schedule.
                     properties:
                       claimName:
-                        description: ClaimName names a claim of yours in the cluster's
+                        description: ClaimName names a PVC of yours in the cluster's
                           namespace. Stowage never deletes it.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -329,15 +329,15 @@ spec:
                       used once, and only when no member has any data.
                     properties:
                       claimName:
-                        description: ClaimName names the claim that has it, in the
-                          cluster's namespace. It is only read.
+                        description: ClaimName names the PVC that has it, in the cluster's
+                          namespace. It is only read.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
                       snapshot:
                         description: Snapshot is the name of a file at the top of
-                          that claim. If absent, it is the latest that backup has
-                          put there.
+                          that PVC. If absent, it is the latest that backup has put
+                          there.
                         maxLength: 255
                         pattern: ^[A-Za-z0-9][-A-Za-z0-9_.:+]*$
                         type: string
@@ -584,7 +584,7 @@ spec:
                       allow: Restart
                       enabled: true
                       size: 1Gi
-                    description: Storage keeps each member's data. It is a claim of
+                    description: Storage keeps each member's data. It is a PVC of
                       1Gi if absent.
                     properties:
                       accessModes:
@@ -609,7 +609,7 @@ spec:
                         - Shrink
                         type: string
                       autoGrow:
-                        description: AutoGrow enlarges each claim before it fills.
+                        description: AutoGrow enlarges each PVC before it fills.
                         properties:
                           cooldown:
                             description: |-
@@ -624,22 +624,21 @@ spec:
                             anyOf:
                             - type: integer
                             - type: string
-                            description: Limit is the size that no claim is grown
-                              past.
+                            description: Limit is the size that no PVC is grown past.
                             maxLength: 32
                             pattern: ^(\+|-)?(([0-9]{1,30}(\.[0-9]{0,30})?)|(\.[0-9]{1,30}))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?[0-9]{1,2}))?$
                             x-kubernetes-int-or-string: true
                           lookAhead:
                             default: true
                             description: |-
-                              LookAhead also grows a claim that is below the threshold, if at its rate of filling it could be full before
+                              LookAhead also grows a PVC that is below the threshold, if at its rate of filling it could be full before
                               the next statistics have been acted on.
                             type: boolean
                           step:
                             default: 25%
-                            description: 'Step is the least that a claim grows by,
-                              if its quota has the room: a percentage of its size,
-                              or a quantity.'
+                            description: 'Step is the least that a PVC grows by, if
+                              its quota has the room: a percentage of its size, or
+                              a quantity.'
                             maxLength: 32
                             x-kubernetes-int-or-string: true
                           threshold:
@@ -671,11 +670,11 @@ spec:
                             && !quantity(string(v)).isLessThan(quantity(''1Mi''))
                             && !quantity(string(v)).isGreaterThan(quantity(''1Ei'')))'
                       claimTemplate:
-                        description: ClaimTemplate is the rest of a claim, such as
-                          its labels or a selector.
+                        description: ClaimTemplate is the rest of a PVC, such as its
+                          labels or a selector.
                         properties:
                           metadata:
-                            description: ClaimMetadata is added to each claim.
+                            description: ClaimMetadata is added to each PVC.
                             properties:
                               annotations:
                                 additionalProperties:
@@ -908,7 +907,7 @@ spec:
                       enabled:
                         default: true
                         description: Enabled set to false means an emptyDir and no
-                          claim, as a size of 0 does.
+                          PVC, as a size of 0 does.
                         type: boolean
                       size:
                         anyOf:
@@ -934,7 +933,7 @@ spec:
                         type: string
                       whenDeleted:
                         default: Retain
-                        description: WhenDeleted is what becomes of a claim when the
+                        description: WhenDeleted is what becomes of a PVC when the
                           workload is deleted, or no longer has a use for it.
                         enum:
                         - Retain
@@ -949,8 +948,8 @@ spec:
                         || !quantity(string(self.size)).isGreaterThan(quantity('0'))
                         || !quantity(string(self.size)).isLessThan(quantity(string(oldSelf.size)))
                     - fieldPath: .storageClassName
-                      message: 'another class copies the data to other volumes, which
-                        needs allow: Move or Shrink'
+                      message: 'another StorageClass copies the data to other volumes,
+                        which needs allow: Move or Shrink'
                       rule: 'self.allow in [''Move'', ''Shrink''] || !self.enabled
                         || !oldSelf.enabled || !quantity(string(self.size)).isGreaterThan(quantity(''0''))
                         || !quantity(string(oldSelf.size)).isGreaterThan(quantity(''0''))
@@ -1192,8 +1191,8 @@ spec:
                     it cannot talk; restore a backup into a new cluster
                   rule: '!has(self.tls) || self.tls.enabled == oldSelf.tls.enabled'
                 - fieldPath: .storage
-                  message: claims cannot be added or taken away; restore a backup
-                    into a new cluster
+                  message: storage cannot be turned on or off; restore a backup into
+                    a new cluster
                   rule: '!has(self.storage) || (self.storage.enabled && quantity(string(self.storage.size)).isGreaterThan(quantity(''0'')))
                     == (oldSelf.storage.enabled && quantity(string(oldSelf.storage.size)).isGreaterThan(quantity(''0'')))'
                 - fieldPath: .storage.size
@@ -1804,7 +1803,7 @@ spec:
             type: object
             x-kubernetes-validations:
             - fieldPath: .volumePermissions
-              message: Vault's pods have no claim; set etcd.volumePermissions
+              message: Vault's pods have no PVC; set etcd.volumePermissions
               rule: '!has(self.volumePermissions) || !self.volumePermissions'
           status:
             default: {}
@@ -1915,7 +1914,7 @@ spec:
                 description: Summary is what kubectl get shows.
                 properties:
                   disks:
-                    description: Disks counts etcd's claims that have their size.
+                    description: Disks counts etcd's PVCs that have their size.
                     type: string
                   unsealed:
                     description: Unsealed counts the active node and those that stand

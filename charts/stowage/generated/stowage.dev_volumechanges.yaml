@@ -64,12 +64,12 @@ spec:
             description: VolumeChangeSpec is the work to do. It never changes.
             properties:
               claims:
-                description: Claims are the claims to grow.
+                description: Claims are the PVCs to grow.
                 items:
-                  description: ClaimChange pins one claim, and gives its new size.
+                  description: ClaimChange pins one PVC, and gives its new size.
                   properties:
                     name:
-                      description: Name is the claim's. It defaults to <volume>-<pod>.
+                      description: Name is the PVC's. It defaults to <volume>-<pod>.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
@@ -82,7 +82,7 @@ spec:
                       pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                       x-kubernetes-int-or-string: true
                     uid:
-                      description: UID is the claim's. Another claim of the same name
+                      description: UID is the PVC's. Another PVC of the same name
                         is never touched.
                       maxLength: 64
                       type: string
@@ -113,17 +113,17 @@ spec:
                 - Offline
                 type: string
               moves:
-                description: Moves are the claims that get another volume.
+                description: Moves are the PVCs that get another volume.
                 items:
-                  description: ClaimMove gives the claim <volume>-<pod> another volume.
+                  description: ClaimMove gives the PVC <volume>-<pod> another volume.
                   properties:
                     from:
                       description: From are the sources of a fill.
                       items:
-                        description: PinnedSource is a source and the UID of its claim.
+                        description: PinnedSource is a source and the UID of its PVC.
                         properties:
                           name:
-                            description: Name is the claim's. It defaults to <volume>-<pod>.
+                            description: Name is the PVC's. It defaults to <volume>-<pod>.
                             maxLength: 253
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
@@ -148,7 +148,7 @@ spec:
                             type: string
                           volume:
                             description: Volume is the name of a claim template, present
-                              or past. It is skipped for a pod that has no such claim.
+                              or past. It is skipped for a pod that has no such PVC.
                             maxLength: 63
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
@@ -160,13 +160,13 @@ spec:
                       type: array
                       x-kubernetes-list-type: atomic
                     name:
-                      description: Name is the claim's, before and after. It defaults
+                      description: Name is the PVC's, before and after. It defaults
                         to <volume>-<pod>.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
                     restore:
-                      description: Restore is the kept claim whose volume a rollback
+                      description: Restore is the kept PVC whose volume a rollback
                         puts back.
                       properties:
                         name:
@@ -200,7 +200,7 @@ spec:
                       maxLength: 253
                       type: string
                     uid:
-                      description: UID is that of the claim that is replaced. A fill
+                      description: UID is that of the PVC that is replaced. A fill
                         has none.
                       maxLength: 64
                       type: string
@@ -235,7 +235,7 @@ spec:
                 type: string
               pod:
                 description: Pod is the name of the pod, which need not exist. For
-                  a selected claim, it is one that had the claim mounted, if any did.
+                  a selected PVC, it is one that had the PVC mounted, if any did.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
@@ -252,8 +252,8 @@ spec:
                 minimum: 0
                 type: integer
               selectedClaim:
-                description: SelectedClaim is the target, if that is a claim which
-                  the policy's claimSelector matches.
+                description: SelectedClaim is the target, if that is a PVC which the
+                  policy's claimSelector matches.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
@@ -266,17 +266,17 @@ spec:
             - expansion
             type: object
             x-kubernetes-validations:
-            - message: a change cannot be edited; edit its VolumePolicy
+            - message: a VolumeChange cannot be edited; edit its VolumePolicy
               rule: self == oldSelf
-            - message: a growth needs claims
+            - message: the operation Grow needs spec.claims
               rule: self.operation != 'Grow' || has(self.claims)
-            - message: moves belong to the operations Move, Fill and Rollback
+            - message: spec.moves belongs to the operations Move, Fill and Rollback
               rule: has(self.moves) == (self.operation in ['Move', 'Fill', 'Rollback'])
             - message: set exactly one of statefulSet and selectedClaim
               rule: has(self.statefulSet) != has(self.selectedClaim)
             - message: a change of a StatefulSet needs a pod
               rule: '!has(self.statefulSet) || has(self.pod)'
-            - message: a selected claim only grows online
+            - message: a PVC that a claimSelector matches only grows online
               rule: '!has(self.selectedClaim) || (self.operation == ''Grow'' && self.expansion
                 == ''Online'')'
           status:
@@ -480,7 +480,7 @@ spec:
               moves:
                 description: Moves has an entry for each of the spec's.
                 items:
-                  description: MoveStatus names the volumes of one claim's move.
+                  description: MoveStatus names the volumes of one PVC's move.
                   properties:
                     holdsData:
                       description: HoldsData means that the new volume has files already,
@@ -488,7 +488,7 @@ spec:
                         written nor deleted.
                       type: boolean
                     newClaimUID:
-                      description: NewClaimUID is that of the claim which holds the
+                      description: NewClaimUID is that of the PVC which holds the
                         new volume until the swap.
                       maxLength: 64
                       type: string
@@ -504,18 +504,18 @@ spec:
                       anyOf:
                       - type: integer
                       - type: string
-                      description: OldRequest is the size that the claim asked for.
-                        The claim that keeps its volume asks for no more.
+                      description: OldRequest is the size that the PVC asked for.
+                        The PVC that keeps its volume asks for no more.
                       maxLength: 32
                       x-kubernetes-int-or-string: true
                     oldVolume:
-                      description: OldVolume is the PersistentVolume that the claim
+                      description: OldVolume is the PersistentVolume that the PVC
                         had.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
                     successor:
-                      description: Successor is the manifest, in JSON, of the claim
+                      description: Successor is the manifest, in JSON, of the PVC
                         that the swap creates. It is written with the commit.
                       type: string
                     volume:

@@ -481,7 +481,7 @@ spec:
                           since the move'
                         rule: self
                     to:
-                      description: To is the name of a kept claim, as status.replaced
+                      description: To is the name of a kept PVC, as status.replaced
                         lists it.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -496,10 +496,10 @@ spec:
                 - to
                 x-kubernetes-list-type: map
               target:
-                description: Target picks StatefulSets or claims in the policy's namespace.
+                description: Target picks StatefulSets or PVCs in the policy's namespace.
                 properties:
                   claimSelector:
-                    description: ClaimSelector matches the labels of any claims, such
+                    description: ClaimSelector matches the labels of any PVCs, such
                       as a Deployment's. They are only ever grown online.
                     properties:
                       matchExpressions:
@@ -546,7 +546,7 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                     x-kubernetes-validations:
-                    - message: an empty selector would match every claim; give matchLabels
+                    - message: an empty selector would match every PVC; give matchLabels
                         or matchExpressions
                       rule: (has(self.matchLabels) && size(self.matchLabels) > 0)
                         || (has(self.matchExpressions) && size(self.matchExpressions)
@@ -628,7 +628,7 @@ spec:
                     set)'
               templateSync:
                 default: Auto
-                description: TemplateSync says whether a StatefulSet is replaced,
+                description: TemplateSync says whether a StatefulSet is recreated,
                   with its pods running, to store edited claim templates.
                 enum:
                 - Auto
@@ -637,8 +637,8 @@ spec:
                 type: string
               volumes:
                 description: |-
-                  Volumes overrides claim templates, by name. An override changes claims and never the StatefulSet.
-                  With claimSelector there is one entry, of any name, for all the selected claims.
+                  Volumes overrides claim templates, by name. An override changes PVCs and never the StatefulSet.
+                  With claimSelector there is one entry, of any name, for all the selected PVCs.
                 items:
                   description: Volume overrides one claim template.
                   properties:
@@ -652,7 +652,7 @@ spec:
                       - Shrink
                       type: string
                     autoGrow:
-                      description: AutoGrow enlarges each claim before it fills.
+                      description: AutoGrow enlarges each PVC before it fills.
                       properties:
                         cooldown:
                           description: |-
@@ -667,19 +667,19 @@ spec:
                           anyOf:
                           - type: integer
                           - type: string
-                          description: Limit is the size that no claim is grown past.
+                          description: Limit is the size that no PVC is grown past.
                           maxLength: 32
                           pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                           x-kubernetes-int-or-string: true
                         lookAhead:
                           default: true
                           description: |-
-                            LookAhead also grows a claim that is below the threshold, if at its rate of filling it could be full before
+                            LookAhead also grows a PVC that is below the threshold, if at its rate of filling it could be full before
                             the next statistics have been acted on.
                           type: boolean
                         step:
                           default: 25%
-                          description: 'Step is the least that a claim grows by, if
+                          description: 'Step is the least that a PVC grows by, if
                             its quota has the room: a percentage of its size, or a
                             quantity.'
                           maxLength: 32
@@ -742,7 +742,7 @@ spec:
                             type: string
                           volume:
                             description: Volume is the name of a claim template, present
-                              or past. It is skipped for a pod that has no such claim.
+                              or past. It is skipped for a pod that has no such PVC.
                             maxLength: 63
                             pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                             type: string
@@ -782,13 +782,13 @@ spec:
                       x-kubernetes-int-or-string: true
                     storageClassName:
                       description: StorageClassName replaces the template's class.
-                        An existing claim of another class has to move.
+                        An existing PVC of another class has to move.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
                     volumeAttributesClassName:
                       description: VolumeAttributesClassName replaces the template's.
-                        Claims get it in place.
+                        PVCs get it in place.
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
@@ -812,10 +812,10 @@ spec:
             - message: 'a rollback needs allow: Move or Shrink'
               rule: '!has(self.rollback) || size(self.rollback) == 0 || self.allow
                 in [''Move'', ''Shrink'']'
-            - message: claimSelector only grows claims online, so allow must be Online
+            - message: claimSelector only grows PVCs online, so allow must be Online
               rule: '!has(self.target.claimSelector) || self.allow == ''Online'''
             - message: with claimSelector, one entry in volumes applies to every selected
-                claim; write a policy for each group of claims
+                PVC; write a policy for each group of PVCs
               rule: '!has(self.target.claimSelector) || !has(self.volumes) || size(self.volumes)
                 <= 1'
             - message: with claimSelector, a volume takes only size, autoGrow and
@@ -827,9 +827,9 @@ spec:
             description: VolumePolicyStatus is what Stowage last saw.
             properties:
               claims:
-                description: Claims has a row for each targeted claim.
+                description: Claims has a row for each targeted PVC.
                 items:
-                  description: ClaimStatus compares one claim with what is declared
+                  description: ClaimStatus compares one PVC with what is declared
                     for it.
                   properties:
                     capacity:
@@ -840,7 +840,7 @@ spec:
                       - type: integer
                       - type: string
                       description: Capacity is the size that it has. It is absent
-                        until the claim is bound.
+                        until the PVC is bound.
                       maxLength: 64
                       x-kubernetes-int-or-string: true
                     declared:
@@ -850,28 +850,28 @@ spec:
                       anyOf:
                       - type: integer
                       - type: string
-                      description: Declared is the size that the claim should have
-                        at least.
+                      description: Declared is the size that the PVC should have at
+                        least.
                       maxLength: 64
                       x-kubernetes-int-or-string: true
                     idle:
-                      description: Idle marks a claim that no pod mounts, such as
-                        one left by a scale-down. It never keeps the policy from being
+                      description: Idle marks a PVC that no pod mounts, such as one
+                        left by a scale-down. It never keeps the policy from being
                         Ready.
                       type: boolean
                     name:
-                      description: Name is the name of the claim.
+                      description: Name is the name of the PVC.
                       type: string
                     pod:
-                      description: Pod is the pod that the claim belongs to, whether
-                        or not it exists. For a selected claim it is one that mounts
+                      description: Pod is the pod that the PVC belongs to, whether
+                        or not it exists. For a selected PVC it is one that mounts
                         it, if any.
                       type: string
                     reason:
-                      description: Reason says why the claim is stalled.
+                      description: Reason says why the PVC is stalled.
                       type: string
                     state:
-                      description: State says how far the claim is.
+                      description: State says how far the PVC is.
                       type: string
                     target:
                       allOf:
@@ -881,12 +881,12 @@ spec:
                       - type: integer
                       - type: string
                       description: Target is the size that autoGrow is taking the
-                        claim to. It is absent once the claim has it.
+                        PVC to. It is absent once the PVC has it.
                       maxLength: 64
                       x-kubernetes-int-or-string: true
                     usage:
                       description: Usage is absent while there are no statistics,
-                        as for a claim that no pod mounts.
+                        as for a PVC that no pod mounts.
                       properties:
                         availableBytes:
                           format: int64
@@ -1009,7 +1009,7 @@ spec:
                     has taken from a pod.
                   properties:
                     claim:
-                      description: Claim is the claim that it used to be.
+                      description: Claim is the PVC that it used to be.
                       type: string
                     expires:
                       description: Expires is when it is released. It is absent for
@@ -1021,7 +1021,7 @@ spec:
                       - message: must be a time as in RFC 3339
                         rule: self.getFullYear() > 0
                     name:
-                      description: Name is that of the claim that keeps it.
+                      description: Name is that of the PVC that keeps it.
                       type: string
                   required:
                   - claim

@@ -34,7 +34,7 @@ spec:
         oldObject.metadata.annotations.all(key, key in variables.annotations
           ? variables.annotations[key] == oldObject.metadata.annotations[key] : key == 'stowage.dev/recreating')
       reason: Forbidden
-      message: Stowage is replacing this StatefulSet while its pods keep running. Try again in a few seconds.
+      message: Stowage is recreating this StatefulSet while its pods keep running. Try again in a few seconds.
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

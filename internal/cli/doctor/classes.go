@@ -36,7 +36,7 @@ func (s Storage) caveat() (Finding, bool) {
 	case s.Hidden:
 		return Unknown.because("You may not list them. Ask for `list` on storageclasses, or for an administrator to run this."), true
 	case len(s.Classes.All) == 0:
-		return Warning.because("There is none, so no volume can grow or move. Install a CSI driver, and create a class with allowVolumeExpansion: true."), true
+		return Warning.because("There is none, so no volume can grow or move. Install a CSI driver, and create a StorageClass with allowVolumeExpansion: true."), true
 	default:
 		return Unknown.because("You may not read Stowage's Deployment, so they are judged by the chart's default onlineProvisioners. An administrator sees the real ones."), s.Guessed
 	}
@@ -66,9 +66,9 @@ func (s Storage) growth(class *storagev1.StorageClass, driver drivers.Driver) (s
 	expands, online := ptr.Deref(class.AllowVolumeExpansion, false), s.Classes.GrowsOnline(class)
 	switch never := s.Classes.NeverGrows(model.Volume{}, class); {
 	case never && expands:
-		return "never", Warning.because("It allows expansion, but its driver grows no volume, so a growth would stall. Run %s, and give the policy allow: Move.", allow(false))
+		return "never", Warning.because("It allows expansion, but its driver cannot expand volumes, so growing one would stall. Run %s, and give the policy allow: Move.", allow(false))
 	case never:
-		return "move", Warning.because("Its driver grows no volume, so a growth is a move: give the policy allow: Move.")
+		return "move", Warning.because("Its driver cannot expand volumes, so they grow only by a move: give the policy allow: Move.")
 	case !expands && driver.Growth != drivers.Online && driver.Growth != drivers.Offline:
 		return "move", Warning.because("It does not allow expansion. If its driver can expand, run %s. Otherwise give the policy allow: Move.", allow(true))
 	case !expands:
@@ -82,6 +82,6 @@ func (s Storage) growth(class *storagev1.StorageClass, driver drivers.Driver) (s
 	case driver.Growth == drivers.Online:
 		return "restart", Warning.because("It is set to grow with a restart, though its driver needs none. Run %s, or give the policy allow: Restart.", annotate(v1alpha1.ExpansionOnline))
 	default:
-		return "restart", Warning.because("A growth restarts the pod, and needs allow: Restart. If its driver can grow an attached volume, run %s.", annotate(v1alpha1.ExpansionOnline))
+		return "restart", Warning.because("Growing a volume restarts the pod, and needs allow: Restart. If its driver can grow an attached volume, run %s.", annotate(v1alpha1.ExpansionOnline))
 	}
 }

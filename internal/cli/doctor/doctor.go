@@ -126,7 +126,7 @@ func (f Facts) operator() Finding {
 	o := f.Operator
 	switch {
 	case o == nil && f.Installed():
-		return Unknown.because("Stowage's CRDs are there, but you may not list Deployments. Pass --operator-namespace if you may there, or ask an administrator to run this.")
+		return Unknown.because("Stowage's CRDs are there, but you may not list Deployments. Pass --operator-namespace if you may list them in that namespace, or ask an administrator to run this.")
 	case o == nil && len(f.Policies) > 0:
 		return Failed.because("There are VolumePolicies, but no Deployment stowage, so nothing acts on them. Install the chart, or correct --operator-namespace.")
 	case o == nil:

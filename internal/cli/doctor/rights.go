@@ -125,7 +125,7 @@ func describe(lacking []Right) string {
 		parts = append(parts, strings.Join(verbs[object], ", ")+" "+object)
 	}
 	if len(objects) > most {
-		parts = append(parts, fmt.Sprintf("and rights on %d more", len(objects)-most))
+		parts = append(parts, fmt.Sprintf("and permissions on %d more", len(objects)-most))
 	}
 	return strings.Join(parts, "; ")
 }
@@ -159,9 +159,9 @@ func (f Facts) rightsToUse() Finding {
 func (f Facts) operatorRights() Finding {
 	switch lacking := f.Rights.Operator; {
 	case f.Operator == nil || f.Rights.OperatorHidden:
-		return Unknown.because("To ask, you have to list Deployments and create SubjectAccessReviews. Have an administrator run this.")
+		return Unknown.because("This check needs permission to list Deployments and create SubjectAccessReviews. Have an administrator run this.")
 	case len(lacking) > 0 && f.otherRelease():
-		return Unknown.because("It lacks what this plugin's release needs, and its own may not: %s. %s", describe(lacking), sameRelease)
+		return Unknown.because("It lacks permissions that this plugin's release needs, though its own release may not need them: %s. %s", describe(lacking), sameRelease)
 	case len(lacking) > 0:
 		return Failed.because("It lacks: %s. Run `helm upgrade` or apply install.yaml again, which restores its roles.", describe(lacking))
 	default:

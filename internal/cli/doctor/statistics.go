@@ -43,9 +43,9 @@ func (f Facts) statistics() Finding {
 	}
 	switch {
 	case f.Operator == nil && f.Installed():
-		return Unknown.because("No policy that you may read has any, and the source is in the Deployment, which you may not. %s", findOut)
+		return Unknown.because("No policy that you may read has statistics, and you may not read Stowage's Deployment, which names their source. %s", findOut)
 	case f.Operator.has("prometheus-url"):
-		return Unknown.because("They come from Prometheus, and no policy has any yet. %s", findOut)
+		return Unknown.because("They come from Prometheus, and no policy has statistics yet. %s", findOut)
 	}
 	finding := f.Kubelets.foresee(f.Operator)
 	if finding.Result == Failed && f.Operator == nil {
@@ -72,7 +72,7 @@ func (f Facts) measured() (finding Finding, known bool) {
 	case len(gaps) > 0 && measured:
 		return Warning.because("They reach the operator, but not for %d of %d policies. %s", len(gaps), len(f.Policies), gaps[0]), true
 	case len(gaps) > 0:
-		return Failed.because("No policy has any, so autoGrow cannot act. %s", gaps[0]), true
+		return Failed.because("No policy has statistics, so autoGrow cannot act. %s", gaps[0]), true
 	default:
 		return OK.because("They reach the operator."), measured
 	}
@@ -81,7 +81,7 @@ func (f Facts) measured() (finding Finding, known bool) {
 func (k Kubelets) foresee(operator *Operator) Finding {
 	config := k.Config
 	if config != nil && config.Authentication.Webhook.Enabled != nil && !*config.Authentication.Webhook.Enabled {
-		return Failed.because("By %s, kubelets accept no token, so autoGrow cannot act. Turn on their authentication.webhook, or set the chart value usage.prometheus.url.", k.Source)
+		return Failed.because("According to %s, kubelets accept no token, so autoGrow cannot act. Turn on their authentication.webhook, or set the chart value usage.prometheus.url.", k.Source)
 	}
 	waiting, issued := k.waiting()
 	switch {
@@ -98,12 +98,12 @@ func (k Kubelets) foresee(operator *Operator) Finding {
 	case issued || (config != nil && config.ServerTLSBootstrap):
 		return OK.because("Kubelets get their certificates from the cluster, so the defaults should work.")
 	case config != nil && (config.TLSCertFile == "" || config.TLSCertFile == selfSignedFile):
-		return Failed.because("By %s, kubelets sign their own certificates, so autoGrow cannot act unless the chart has --set usage.kubelet.selfSigned=true.", k.Source)
+		return Failed.because("According to %s, kubelets sign their own certificates, so autoGrow cannot act unless the chart has --set usage.kubelet.selfSigned=true.", k.Source)
 	case config != nil:
-		return Unknown.because("By %s, kubelets serve %s. Unless the cluster's CA has signed that, the chart needs usage.tls.ca or usage.kubelet.selfSigned=true. %s",
+		return Unknown.because("According to %s, kubelets serve %s. Unless the cluster's CA has signed that, the chart needs usage.tls.ca or usage.kubelet.selfSigned=true. %s",
 			k.Source, config.TLSCertFile, findOut)
 	default:
-		return Unknown.because("Nothing that you may read shows who signs the kubelets' certificates. If they do, the chart needs --set usage.kubelet.selfSigned=true. %s", findOut)
+		return Unknown.because("Nothing that you may read shows who signs the kubelets' certificates. If they are self-signed, the chart needs --set usage.kubelet.selfSigned=true. %s", findOut)
 	}
 }
 

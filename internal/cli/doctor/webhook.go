@@ -46,7 +46,7 @@ func (f Facts) webhook() Finding {
 			return OK.because("The API server reached it when the operator last checked.")
 		}
 	}
-	return Unknown.because("No policy tells, and the dry run that checks it did not get that far: %s. Pass -n with a namespace where you may create VolumePolicies.",
+	return Unknown.because("No policy's status reports on it, and a dry run failed before it reached the webhook: %s. Pass -n with a namespace where you may create VolumePolicies.",
 		report.Quote(f.Webhook.Refused))
 }
 

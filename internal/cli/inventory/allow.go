@@ -31,7 +31,7 @@ func allowNotes(policy *v1alpha1.VolumePolicy) []string {
 	var notes []string
 	for _, volume := range policy.Spec.Volumes {
 		if own := model.AllowFor(policy, volume.Name); !own.Includes(policy.Spec.Allow) {
-			notes = append(notes, fmt.Sprintf("Volume %s is held to allow: %s.", volume.Name, own))
+			notes = append(notes, fmt.Sprintf("Volume %s is limited to allow: %s.", volume.Name, own))
 		}
 	}
 	return notes

@@ -71,7 +71,7 @@ func (o overlay) refusal(e fileEdit, set *appsv1.StatefulSet) error {
 	case err != nil:
 		return err
 	case sent.editsTemplates && e.madeUp && !o.Installed:
-		return errors.New("the API server refuses any edit of its claim templates. Install Stowage, apply a VolumePolicy for the set, and then this edit")
+		return errors.New("the API server refuses any edit of its claim templates. Install Stowage, apply a VolumePolicy for the StatefulSet, and then this edit")
 	case sent.editsTemplates && e.madeUp && !sent.repeats:
 		return errors.New("it has no VolumePolicy yet, so Kubernetes refuses any edit of its claim templates. Apply a VolumePolicy for it first, and then this edit")
 	case o.needsFilesPolicy(e, set) && e.position > sent.position:

@@ -51,7 +51,7 @@ func (a *admission) declare(d manifest.Document, policies map[string]*v1alpha1.V
 	}
 	sets := live.Spec.Target.Selector.MatchLabels
 	if layout, ok := sets[v1alpha1.LayoutLabel]; ok && layout != workloads.Layout(wanted.volumes) {
-		a.warnings = append(a.warnings, fmt.Sprintf("%s gets other claims by replacing its servers, which a plan does not show.", wanted.owner))
+		a.warnings = append(a.warnings, fmt.Sprintf("%s gets new PVCs by replacing its servers, which a plan does not show.", wanted.owner))
 		return nil, nil
 	}
 	policy := live.DeepCopy()

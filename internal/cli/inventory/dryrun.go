@@ -55,8 +55,8 @@ func (a *appliedSet) dryRun(ctx context.Context, c cluster.Cluster, covered bool
 	case apierrors.IsForbidden(err) && (failure.ByRBAC(err) || apierrors.IsUnexpectedServerError(err)): // RBAC, or a proxy.
 		a.caveats = append(a.caveats, fmt.Sprintf("You may not write StatefulSet %s, so no dry run checks the rest of its manifest.", set.Name))
 	case updates && a.editsTemplates && apierrors.IsInvalid(err) && refusesFixedField(answer.Status()):
-		a.refusal = errors.New("the API server refuses the edit of its claim templates, as Stowage's webhook did not take it. " +
-			"`kubectl stowage doctor` checks the webhook. The chart's watchNamespaces, if set, must have this namespace")
+		a.refusal = errors.New("the API server refuses the edit of its claim templates, as Stowage's webhook did not handle it. " +
+			"`kubectl stowage doctor` checks the webhook. The chart's watchNamespaces, if set, must include this namespace")
 	case apierrors.IsInvalid(err), (updates || a.isNew) && isDenial(err):
 		a.refusal = fmt.Errorf("the API server refuses it in a dry run: %s", strings.TrimSuffix(err.Error(), "."))
 	default:

@@ -20,7 +20,7 @@ func TestWhatTheAnswerToADryRunMeans(t *testing.T) {
 		status          string
 		refusal, caveat string
 	}{
-		"the webhook is not heard": {422, `"reason": "Invalid", "details": {"causes": [{"field": "spec"}]}`, "webhook did not take it", ""},
+		"the webhook is not heard": {422, `"reason": "Invalid", "details": {"causes": [{"field": "spec"}]}`, "webhook did not handle it", ""},
 		"another field is wrong":   {422, `"reason": "Invalid", "message": "no image", "details": {"causes": [{"field": "spec.template"}]}`, "no image", ""},
 		"a rule of the cluster":    {403, `"reason": "Forbidden", "message": "it needs a team"`, "it needs a team", ""},
 		"the user may not":         {403, `"reason": "Forbidden", "message": "db is forbidden: User a cannot update"`, "", "You may not write"},

@@ -59,10 +59,10 @@ func (s *Inventory) Edit(name string, asked Request) (Edit, error) {
 	e := EditOf(found)
 	spec := &e.After.Spec
 	if e.Before == nil && pick.Named(s.Policies, e.After.Name) != nil {
-		return e, failure.New("No VolumePolicy targets StatefulSet %s, and one for something else has its name. Write a policy for it.", e.After.Name)
+		return e, failure.New("No VolumePolicy targets StatefulSet %s, and a policy with another target already has that name. Write a policy with another name.", e.After.Name)
 	}
 	if spec.Target.ClaimSelector != nil && (asked.Class != "" || cmp.Or(asked.Allow, spec.Allow) != v1alpha1.AllowOnline) {
-		return e, failure.New("VolumePolicy %s has a claimSelector, and so only grows claims online. Leave out --class and --allow.", e.After.Name)
+		return e, failure.New("VolumePolicy %s has a claimSelector, and so only grows PVCs online. Leave out --class and --allow.", e.After.Name)
 	}
 	if asked.Size == nil && asked.Class == "" {
 		SetAllow(e.After, asked.Allow)
@@ -102,7 +102,7 @@ func (s *Inventory) volume(policy *v1alpha1.VolumePolicy, name string) (*v1alpha
 	case len(known) == 0:
 		return nil, failure.New("%s has no StatefulSet with a claim template, so there is no volume to change.", policy.Name)
 	case name == "" && len(known) > 1:
-		return nil, failure.Misuse("%s has the volumes %s. Name one after it.", policy.Name, failure.Some(known))
+		return nil, failure.Misuse("%s has the volumes %s. Name one of them as the next argument.", policy.Name, failure.Some(known))
 	case name == "":
 		name = known[0]
 	case !slices.Contains(known, name):

@@ -73,7 +73,7 @@ func ReadForPlan(ctx context.Context, c cluster.Cluster) (*Inventory, error) {
 		return nil, err
 	}
 	if guessed && s.Installed {
-		s.caveats = append(s.caveats, "You may not read Stowage's Deployment, so this takes the chart's default onlineProvisioners.")
+		s.caveats = append(s.caveats, "You may not read Stowage's Deployment, so this assumes the chart's default onlineProvisioners.")
 	}
 	err = s.listIfAllowed(ctx, &s.quotas, "ResourceQuotas")
 	if err == nil {

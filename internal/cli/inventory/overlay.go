@@ -173,7 +173,7 @@ func (o overlay) missingClasses(policy *v1alpha1.VolumePolicy, set *appsv1.State
 	volumes, _ := statefulset.Declared(policy, set) // The policy stalls on an error.
 	for _, volume := range volumes {
 		if class := ptr.Deref(volume.Class, ""); class != "" && !o.Classes.Has(class) {
-			notes = append(notes, fmt.Sprintf("There is no StorageClass %s, so the claims of %s bind only to volumes that are made by hand. %s",
+			notes = append(notes, fmt.Sprintf("There is no StorageClass %s, so the PVCs of %s bind only to PVs that are created by hand. %s",
 				class, volume.Name, failure.Suggest(class, pick.Names(o.Classes.All))))
 		}
 	}
@@ -183,7 +183,7 @@ func (o overlay) missingClasses(policy *v1alpha1.VolumePolicy, set *appsv1.State
 func (e fileEdit) notes() []string {
 	byPlugin := func(write metav1.ManagedFieldsEntry) bool { return write.Manager == cluster.FieldManager }
 	if e.inFile && e.Before != nil && !e.ChangesNothing() && cluster.WorkloadOf(e.Before).Kind == "" && slices.ContainsFunc(e.Before.ManagedFields, byPlugin) {
-		return []string{"But for a pause, this takes the file's policy whole. An apply would keep what this plugin has set and the file does not mention."}
+		return []string{"This plan uses the policy as the file has it, except for spec.paused. An apply would also keep the fields that this plugin has set and the file omits."}
 	}
 	return nil
 }

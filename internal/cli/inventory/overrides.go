@@ -21,7 +21,7 @@ func overridden(policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) []string
 	templates, _, _ := pending.Templates(set) // The policy stalls on an error.
 	for _, template := range templates {
 		differs := func(declared, asked string) {
-			notes = append(notes, fmt.Sprintf("The claims of %s follow the %s in the policy's spec.volumes, and not the %s in StatefulSet %s.",
+			notes = append(notes, fmt.Sprintf("The PVCs of %s follow the %s in the policy's spec.volumes, and not the %s in StatefulSet %s.",
 				template.Name, declared, asked, set.Name))
 		}
 		override, size := model.Override(policy, template.Name), template.Spec.Resources.Requests.Storage()
@@ -29,10 +29,10 @@ func overridden(policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) []string
 			differs(override.Size.String(), size.String())
 		}
 		if declared, asked := override.StorageClassName, model.ClassOf(&template); declared != nil && !ptr.Equal(declared, asked) {
-			differs("class "+*declared, describeClass(asked))
+			differs("StorageClass "+*declared, describeClass(asked))
 		}
 		if declared, asked := override.VolumeAttributesClassName, template.Spec.VolumeAttributesClassName; declared != nil && asked != nil && *declared != *asked {
-			differs("attributes class "+*declared, "attributes class "+*asked)
+			differs("VolumeAttributesClass "+*declared, "VolumeAttributesClass "+*asked)
 		}
 	}
 	return notes
@@ -41,11 +41,11 @@ func overridden(policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) []string
 func describeClass(class *string) string {
 	switch {
 	case class == nil:
-		return "default class"
+		return "default StorageClass"
 	case *class == "":
-		return "empty class"
+		return "empty storageClassName"
 	default:
-		return "class " + *class
+		return "StorageClass " + *class
 	}
 }
 

@@ -107,7 +107,7 @@ func largerNotes(policy *v1alpha1.VolumePolicy, larger []v1alpha1.ClaimStatus) [
 		case override.Size == nil:
 			remedy = "A template's size never shrinks them; `resize --allow Shrink` does."
 		}
-		notes = append(notes, fmt.Sprintf("Claims of %s that are larger than %s keep their size. %s", row.Volume, &row.Declared, remedy))
+		notes = append(notes, fmt.Sprintf("PVCs of %s that are larger than %s keep their size. %s", row.Volume, &row.Declared, remedy))
 	}
 	return notes
 }

@@ -24,7 +24,7 @@ func WithClasses(live, sent []storagev1.StorageClass) ([]storagev1.StorageClass,
 			continue
 		}
 		if fields := fixedClassFields(was, &class); len(fields) > 0 {
-			return nil, failure.New("StorageClass %q would be refused: Kubernetes allows no change of %s. Give the new class another name.", class.Name, failure.Either(fields))
+			return nil, failure.New("StorageClass %q would be refused: Kubernetes allows no change of %s. Give the new StorageClass another name.", class.Name, failure.Either(fields))
 		}
 		// An administrator may have set these by hand, as some remedies say.
 		kept := maps.Clone(was.Annotations)

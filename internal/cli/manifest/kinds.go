@@ -47,7 +47,7 @@ func sortKind(kind schema.GroupVersionKind) (kindSort, error) {
 	case sameName:
 		return otherKind, failure.New("%s of %q is unknown. Write `apiVersion: %s` and `kind: %s`.", kind.Kind, kind.GroupVersion(), meant.GroupVersion(), meant.Kind)
 	case kind.Group == v1alpha1.GroupVersion.Group:
-		return otherKind, failure.New("its kind is none of Stowage's. %s", failure.Suggest(kind.Kind, cluster.OwnKinds))
+		return otherKind, failure.New("Stowage has no such kind. %s", failure.Suggest(kind.Kind, cluster.OwnKinds))
 	case kind.GroupVersion() == appsv1.SchemeGroupVersion && !scheme.Scheme.Recognizes(kind):
 		return otherKind, failure.New("apps/v1 has no such kind. %s", failure.Suggest(kind.Kind, []string{statefulSetKind, "Deployment", "DaemonSet", "ReplicaSet"}))
 	default:

@@ -23,7 +23,7 @@ func (s Screen) Diagnosis(d doctor.Diagnosis) string {
 	for _, class := range d.Classes {
 		if class.WarmCopy == drivers.Unknown || class.Statistics == drivers.Unknown {
 			note = s.Say(Plain, "", "Where it says unknown, a move finds out by itself whether it can copy while the pod runs, "+
-				"and `kubectl stowage status` shows whether a running pod's claim has statistics.")
+				"and `kubectl stowage status` shows whether a running pod's PVC has statistics.")
 		}
 		t = append(t, cells(class.Name, class.Provisioner, class.Grows, string(class.WarmCopy), string(class.Statistics)))
 	}

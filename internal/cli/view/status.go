@@ -226,14 +226,14 @@ func state(row v1alpha1.ClaimStatus) cell {
 func (s Screen) notices(policy *v1alpha1.VolumePolicy, status Status) string {
 	var text string
 	if status.ClaimsForbidden && len(policy.Status.Claims) > 0 {
-		text += s.Say(Warning, "Class unknown:", "You may not list PersistentVolumeClaims.")
+		text += s.Say(Warning, "StorageClass unknown:", "You may not list PersistentVolumeClaims.")
 	}
 	for _, override := range status.Overrides[policy.UID] {
 		text += s.Say(Strong, "Override:", override)
 	}
 	conditions := policy.Status.Conditions
 	if c := meta.FindStatusCondition(conditions, v1alpha1.ConditionUsageKnown); c != nil && c.Reason == v1alpha1.ReasonStatisticsMissing {
-		text += s.Say(Warning, "Use unknown:", c.Message)
+		text += s.Say(Warning, "Usage unknown:", c.Message)
 	}
 	if c := meta.FindStatusCondition(conditions, v1alpha1.ConditionWebhookReachable); c != nil && c.Status == metav1.ConditionFalse {
 		text += s.Say(Bad, "Webhook:", c.Message)

@@ -31,7 +31,7 @@ func quantity(text string) *resource.Quantity { return new(resource.MustParse(te
 
 func stalledStatus(set string) Status {
 	policy := v1alpha1.VolumePolicy{ObjectMeta: metav1.ObjectMeta{Name: "db", Namespace: "shop", UID: "policy"}}
-	report.Stall("QuotaExceeded", "Claim data-db-1 cannot grow to 2Gi: it is over the quota. Raise the quota, or declare less.").
+	report.Stall("QuotaExceeded", "PVC data-db-1 cannot grow to 2Gi: it is over the quota. Raise the quota, or declare less.").
 		SetConditions(&policy.Status.Conditions, 0, now)
 	report.Report{Reason: v1alpha1.ReasonStatisticsMissing, Message: "Node b does not answer."}.
 		SetCondition(&policy.Status.Conditions, v1alpha1.ConditionUsageKnown, false, 0, now)
@@ -51,13 +51,13 @@ func stalledStatus(set string) Status {
 
 func TestStatusOnATerminal(t *testing.T) {
 	expectText(t, terminal.Status(stalledStatus("db")), `
-db: Stalled (QuotaExceeded). Claim data-db-1 cannot grow to 2Gi: it is over the
+db: Stalled (QuotaExceeded). PVC data-db-1 cannot grow to 2Gi: it is over the
   quota. Raise the quota, or declare less.
 CLAIM      USED                    DECLARED  CAPACITY  FULL IN  STATE
 data-db-0  ████████░░  82%         2Gi       2Gi       3h       Growing (to 3Gi)
 data-db-1  █████████░  90% inodes  2Gi       1Gi       -        Stalled
 data-db-2  -                       2Gi       -         -        Unbound (idle)
-Use unknown: Node b does not answer.
+Usage unknown: Node b does not answer.
 `)
 }
 

@@ -58,7 +58,7 @@ func (p *pass) observeBackups(ctx context.Context) error {
 		}
 		var taken contract.Snapshot
 		if end := endOf(&job); end.Type == batchv1.JobFailed {
-			p.backups.failure = report.Stall(v1alpha1.ReasonBackupFailed, "Job %s took no snapshot: %s. For a full claim, grow it or lower spec.backup.keep. "+
+			p.backups.failure = report.Stall(v1alpha1.ReasonBackupFailed, "Job %s took no snapshot: %s. For a full PVC, grow it or lower spec.backup.keep. "+
 				"`kubectl logs job/%[1]s` has any other error.", job.Name, text)
 		} else if json.Unmarshal([]byte(text), &taken) == nil {
 			p.backups.taken = &v1alpha1.EtcdSnapshot{Snapshot: taken.Name, Time: end.LastTransitionTime, Revision: taken.Revision, Bytes: taken.Bytes}

@@ -21,7 +21,7 @@ import (
 func (p *pass) missingClaim(ctx context.Context, name v1alpha1.ClaimName, reason, field string) (*report.Report, error) {
 	err := p.Kinds.Get(ctx, p.Key(string(name)), &corev1.PersistentVolumeClaim{})
 	if apierrors.IsNotFound(err) {
-		return report.Stall(reason, "Claim %s does not exist. Create it, or correct spec.%s.claimName.", name, field), nil
+		return report.Stall(reason, "PVC %s does not exist. Create it, or correct spec.%s.claimName.", name, field), nil
 	}
 	return nil, err
 }

@@ -40,7 +40,7 @@ func StatefulSet(set *appsv1.StatefulSet, cluster *v1alpha1.EtcdCluster, replica
 	}
 	set.Spec.Replicas = new(max(*set.Spec.Replicas, int32(replicas)))
 	if set.Labels[v1alpha1.LayoutLabel] != layout {
-		return workload.Stall(v1alpha1.ReasonInvalidSpec, "The access modes and the selector of claims cannot be changed. "+
+		return workload.Stall(v1alpha1.ReasonInvalidSpec, "The access modes and the selector of PVCs cannot be changed. "+
 			"Put spec.storage back as it was, or restore a backup into a new cluster.")
 	}
 	if set.Spec.Template.Annotations[v1alpha1.RevisionAnnotation] == Revision(cluster) {

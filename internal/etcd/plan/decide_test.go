@@ -159,7 +159,7 @@ func TestDecide(t *testing.T) {
 		},
 		"a silent member may have the last copy": {
 			edits:  []edit{on(0, emptied), on(1, emptied), on(2, silent), noQuorum},
-			reason: v1alpha1.ReasonQuorumLost, words: "may be with db-2, from which there is no answer. Keep those claims",
+			reason: v1alpha1.ReasonQuorumLost, words: "no answer from db-2, which may have the last copy of the data. Keep those PVCs",
 		},
 		"a learner that is promoted counts in the budget": {edits: []edit{func(st *State) {
 			st.Cluster.Spec.Members, st.Replicas = 5, 5
@@ -170,7 +170,7 @@ func TestDecide(t *testing.T) {
 		}}, budgetShut: true},
 		"no quorum for long": {edits: []edit{everywhere(stopped), noQuorum, muchLater}, reason: serverDown, words: "DNS"},
 		"a full disk":        {edits: []edit{on(1, failing("write db: no space left on device"))}, reason: v1alpha1.ReasonDiskFull},
-		"damaged data stays": {edits: []edit{on(1, failing("tocommit(9) is out of range"))}, reason: serverDown, words: "delete its claim and pod"},
+		"damaged data stays": {edits: []edit{on(1, failing("tocommit(9) is out of range"))}, reason: serverDown, words: "delete its PVC and pod"},
 		"an unsupported server": {
 			edits: []edit{on(1, stopped), on(1, func(m *Member) { m.Agent.Unsupported = "it is old" })}, reason: v1alpha1.ReasonUnsupportedVersion,
 		},

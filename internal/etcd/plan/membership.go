@@ -89,7 +89,7 @@ func (c *cluster) retire() finding {
 		return m.Ordinal >= c.Replicas && m.Pod == nil && m.retired() && m.Claim.DeletionTimestamp == nil
 	}
 	if m := pick.First(left, unused); m != nil && c.spec.Storage.WhenDeleted == v1alpha1.RetentionDelete && c.canSpareVoter() {
-		return do(Step{Action: DeleteClaim, On: m}, "Deleting claim %s.", m.Claim.Name)
+		return do(Step{Action: DeleteClaim, On: m}, "Deleting PVC %s.", m.Claim.Name)
 	}
 	if m := pick.First(left, func(m *Member) bool { return m.Pod != nil }); m != nil {
 		return say(report.Progressing("Pod %s is stopping.", m.Name))

@@ -45,14 +45,14 @@ func (c *cluster) chooseOrigin() finding {
 		return finding{}
 	case c.restoreUnused() || (c.spec.Restore != nil && c.restoring() && !c.founder(c.Members[0])):
 		c.status.Restored, c.status.Founders, c.status.Members = c.spec.Restore.DeepCopy(), []string{c.Members[0].Agent.Mark}, nil
-		return say(report.Progressing("Restoring a snapshot from claim %s.", c.spec.Restore.ClaimName))
+		return say(report.Progressing("Restoring a snapshot from PVC %s.", c.spec.Restore.ClaimName))
 	case c.spec.Restore != nil && c.restoring():
 		return c.restore()
 	case c.Restore != nil:
 		return c.dropRestore()
 	case c.restoring():
 		c.status.Restored, c.status.Founders = nil, nil
-		return say(report.Progressing("The restore is withdrawn."))
+		return say(report.Progressing("The restore is cancelled."))
 	case c.status.ClusterID != "" || c.spec.Restore != nil:
 		return finding{}
 	}
@@ -86,7 +86,7 @@ func (c *cluster) restore() finding {
 	claim, job := c.spec.Restore.ClaimName, c.Restore
 	switch {
 	case job == nil:
-		return do(Step{Action: CreateRestore}, "Restoring a snapshot from claim %s.", claim)
+		return do(Step{Action: CreateRestore}, "Restoring a snapshot from PVC %s.", claim)
 	case job.Leaving || job.Revision != manifest.RestoreRevision(c.Cluster):
 		return c.dropRestore()
 	case job.Failed:
@@ -95,7 +95,7 @@ func (c *cluster) restore() finding {
 	case job.Trouble != nil && job.Trouble.Stalled:
 		return say(report.Stall(v1alpha1.ReasonRestoreFailed, "%s", job.Trouble.Message))
 	}
-	return say(report.Progressing("Restoring a snapshot from claim %s.", claim))
+	return say(report.Progressing("Restoring a snapshot from PVC %s.", claim))
 }
 
 func (c *cluster) dropRestore() finding {

@@ -21,14 +21,14 @@ func (c *cluster) foreignCluster() *report.Report {
 	id := c.Leader.Server.Cluster
 	if other := pick.First(c.Members, func(m *Member) bool { return m.Server != nil && m.Server.Leader != 0 && m.Server.Cluster != id }); other != nil {
 		return report.Stall(v1alpha1.ReasonForeignData, "Pods %s and %s have the data of different clusters, %s and %s, so nothing is changed. "+
-			"Delete the claims and pods of the one that you do not want.", c.Leader.Name, other.Name, id, other.Server.Cluster)
+			"Delete the PVCs and pods of the one that you do not want.", c.Leader.Name, other.Name, id, other.Server.Cluster)
 	}
 	if known := c.status.ClusterID; known != "" && known != id.String() && !c.restoring() {
 		return report.Stall(v1alpha1.ReasonForeignData, "Pod %s has the data of cluster %s, and not of %s, so nothing is changed. "+
-			"Put the right claims back or, to go on with these, delete the EtcdCluster once its status has seen whenDeleted: Retain, and create it again.", c.Leader.Name, id, known)
+			"Put the right PVCs back. To use these instead, set whenDeleted: Retain, wait for status.observedGeneration to catch up, and then delete the EtcdCluster and create it again.", c.Leader.Name, id, known)
 	}
 	if len(c.strangers) > 0 {
-		return report.Stall(v1alpha1.ReasonForeignData, "The member %s at %s is none of this cluster's pods, so nothing is changed. "+
+		return report.Stall(v1alpha1.ReasonForeignData, "The member %s at %s is not one of this cluster's pods, so nothing is changed. "+
 			"Run `etcdctl member remove %[1]s`. To bring data from another name or namespace, name a snapshot in spec.restore.", c.strangers[0].ID, report.Clip(c.strangers[0].PeerURL, 200))
 	}
 	return nil
@@ -94,10 +94,10 @@ func (c *cluster) remedy(survivors []*Member) string {
 			c.Cluster.Namespace, c.Cluster.Name, v1alpha1.RecoverFromAnnotation, recoveryKey(survivors[0]), others)
 	}
 	if silent := pick.Where(c.present, func(m *Member) bool { return m.Agent == nil }); len(silent) > 0 {
-		return fmt.Sprintf("The last copy may be with %s, from which there is no answer. Keep those claims, and get the pods to run.", names(silent))
+		return fmt.Sprintf("There is no answer from %s, which may have the last copy of the data. Keep those PVCs, and get the pods to run.", names(silent))
 	}
 	if rest := pick.Where(c.present, not((*Member).empty)); len(rest) > 0 {
-		return fmt.Sprintf("No voter's data is known on %s. Bring the volumes back, or delete those claims and pods too and set spec.restore.", names(rest))
+		return fmt.Sprintf("No data of a voting member was found on %s. Bring the volumes back, or delete those PVCs and pods too and set spec.restore.", names(rest))
 	}
 	if c.spec.Restore != nil {
 		return "Bring the volumes back, or restore a snapshot. The present spec.restore has been used before: change it, or remove it and set it again."
@@ -121,7 +121,7 @@ func (c *cluster) recover(survivor *Member) finding {
 	others := pick.Where(c.present, func(m *Member) bool { return m != survivor })
 	if silent := pick.First(others, func(m *Member) bool { return m.Agent == nil }); silent != nil {
 		return say(report.Stall(v1alpha1.ReasonQuorumLost, "The recovery waits for pod %s, which may have data too. "+
-			"If its volume is gone for good, delete its claim and the pod.", silent.Name))
+			"If its volume is gone for good, delete its PVC and the pod.", silent.Name))
 	}
 	if m := pick.First(others, (*Member).hasData); m != nil {
 		return c.setAside(m)
@@ -130,13 +130,13 @@ func (c *cluster) recover(survivor *Member) finding {
 		return say(report.Progressing("Recovering the cluster from %s.", survivor.Name))
 	}
 	step := tell(survivor, contract.Recover)
-	step.Event = fmt.Sprintf("As was asked, the cluster goes on from the data of %s alone.", survivor.Name)
+	step.Event = fmt.Sprintf("As requested, the cluster is recovered from the data of %s alone.", survivor.Name)
 	return do(step, "Recovering the cluster from %s.", survivor.Name)
 }
 
 func (c *cluster) setAside(m *Member) finding {
 	step := tell(m, contract.SetAside)
-	step.Event = fmt.Sprintf("The data of %s is no member's any more. It is kept on its volume, in a folder named set-aside-*.", m.Name)
+	step.Event = fmt.Sprintf("The data of %s no longer belongs to a member. It is kept on its volume, in a folder named set-aside-*.", m.Name)
 	return do(step, "Setting aside the data of %s.", m.Name)
 }
 

@@ -64,7 +64,7 @@ func (c *cluster) roll() finding {
 	case m == nil:
 		return finding{}
 	case !c.spec.Storage.Persistent() && c.spec.Members == 1:
-		return say(report.Stall(v1alpha1.ReasonDisruptionBlocked, "Pod %s has the only copy of the data and no claim, so it is not replaced. "+
+		return say(report.Stall(v1alpha1.ReasonDisruptionBlocked, "Pod %s has the only copy of the data and no PVC, so it is not replaced. "+
 			"Set members to 3 until it has been.", m.Name))
 	case c.unreadyToReplace() != nil:
 		m = c.unreadyToReplace()
@@ -87,7 +87,7 @@ func (c *cluster) restartStale() finding {
 	if c.Leader == nil || m == nil || !c.canSpareVoter() || len(c.learners) > 0 {
 		return finding{}
 	}
-	return c.pause(tell(m, contract.Restart), "For a new quota or authority, restarting etcd in pod")
+	return c.pause(tell(m, contract.Restart), "For a new quota or CA, restarting etcd in pod")
 }
 
 func (c *cluster) files() finding {

@@ -109,7 +109,7 @@ func TestRestoreIsUsedOnce(t *testing.T) {
 	expectWords(t, s.settle(quorumLost), "set spec.restore")
 	s.cluster.Spec.Restore = &v1alpha1.EtcdRestore{ClaimName: "snapshots", Snapshot: "typo.db"}
 	s.settle(progressing)
-	s.job.Failed, s.job.Said = true, "the claim has no snapshot typo.db"
+	s.job.Failed, s.job.Said = true, "the PVC has no snapshot typo.db"
 	expectWords(t, s.settle(v1alpha1.ReasonRestoreFailed), "typo.db")
 	s.expect("CreateRestore")
 

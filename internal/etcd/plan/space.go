@@ -50,7 +50,7 @@ func (c *cluster) defragment() finding {
 		return finding{}
 	}
 	if m.Agent.CanWithdraw && len(c.voters) > 1 {
-		return c.pause(tell(m, contract.Withdraw), "To defragment it, moving the clients off")
+		return c.pause(tell(m, contract.Withdraw), "Before defragmenting, moving the clients off")
 	}
 	return c.pause(Step{Action: Defragment, On: m}, "Defragmenting")
 }
@@ -58,17 +58,17 @@ func (c *cluster) defragment() finding {
 func (c *cluster) defragmentWithdrawn(m *Member) finding {
 	switch spared := pick.All(c.otherVoters(m), c.serves); {
 	case spared && (m.Agent.Restarting || !c.follows(m)):
-		return finding{said: report.Progressing("To defragment it, moving the clients off %s.", m.Name), pausing: true}
+		return finding{said: report.Progressing("Before defragmenting, moving the clients off %s.", m.Name), pausing: true}
 	case spared && len(c.voters) > 2 && c.defragmentable(m):
 		return c.pause(Step{Action: Defragment, On: m}, "Defragmenting")
 	}
-	return do(tell(m, contract.Resume), "Letting clients back to %s.", m.Name)
+	return do(tell(m, contract.Resume), "Letting clients connect to %s again.", m.Name)
 }
 
 func (c *cluster) alarms() finding {
 	if c.Leader.Server.Corrupt {
 		return say(report.Stall(v1alpha1.ReasonDataCorrupt, "etcd has found that its members' data differ, and refuses requests. "+
-			"Find the member with etcdctl alarm list, delete its claim and pod, and then run etcdctl alarm disarm."))
+			"Find the member with etcdctl alarm list, delete its PVC and pod, and then run etcdctl alarm disarm."))
 	}
 	if !c.noSpace() {
 		return finding{}

@@ -113,7 +113,7 @@ func (c *cluster) failure(m *Member) *report.Report {
 		return report.Stall(v1alpha1.ReasonInvalidSetting, "etcd does not start in pod %s: %s. Correct spec.config.", m.Name, words)
 	}
 	return report.Stall(v1alpha1.ReasonServerDown, "etcd keeps failing in pod %s: %s. Correct spec.config if that is the cause. "+
-		"If the member's data is damaged and the others serve, delete its claim and pod, and it joins again.", m.Name, words)
+		"If the member's data is damaged and the others serve, delete its PVC and pod, and it joins again.", m.Name, words)
 }
 
 func (c *cluster) silence(m *Member) *report.Report {
@@ -128,7 +128,7 @@ func (c *cluster) silence(m *Member) *report.Report {
 	}
 	if c.overdue(m) {
 		return report.Stall(v1alpha1.ReasonServerDown, "Pod %s does not answer. Bring its node back, or let the operator reach its ports %d and %d: "+
-			"`kubectl get networkpolicies` lists what may close them.",
+			"`kubectl get networkpolicies` lists what may block them.",
 			m.Name, contract.ClientPort, contract.AgentPort)
 	}
 	return report.Progressing("Waiting for pod %s to answer.", m.Name)
@@ -137,9 +137,9 @@ func (c *cluster) silence(m *Member) *report.Report {
 func (c *cluster) delay(m *Member) *report.Report {
 	switch {
 	case c.Leader != nil && m.Server != nil && m.Server.Cluster != c.Leader.Server.Cluster:
-		return report.Stall(v1alpha1.ReasonForeignData, "Pod %s has the data of another cluster, %s. Delete its claim and the pod, and it joins again.", m.Name, m.Server.Cluster)
+		return report.Stall(v1alpha1.ReasonForeignData, "Pod %s has the data of another cluster, %s. Delete its PVC and the pod, and it joins again.", m.Name, m.Server.Cluster)
 	case m.hasData() && !c.entries[m].Learner && c.overdue(m):
-		return report.Stall(v1alpha1.ReasonServerDown, "Member %s runs and does not serve. Let the pods find each other in DNS and reach port %d. `kubectl logs %[1]s` says which it cannot reach.",
+		return report.Stall(v1alpha1.ReasonServerDown, "Member %s is running but does not serve requests. Let the pods find each other in DNS and reach port %d. `kubectl logs %[1]s` says which it cannot reach.",
 			m.Name, contract.PeerPort)
 	}
 	return report.Progressing("Waiting for %s to serve.", m.Name)

@@ -86,16 +86,16 @@ func choose(directory, wanted string) (string, error) {
 	}
 	if wanted != "" {
 		if info, err := os.Stat(filepath.Join(directory, wanted)); errors.Is(err, os.ErrNotExist) || (err == nil && info.IsDir()) {
-			return "", fmt.Errorf("the claim has no snapshot %s; %s", wanted, have)
+			return "", fmt.Errorf("the PVC has no snapshot %s; %s", wanted, have)
 		}
 		return wanted, nil
 	}
 	if len(names) == 0 {
-		return "", errors.New("no snapshot is named, and the claim has none that Stowage took")
+		return "", errors.New("no snapshot is named, and the PVC has none that Stowage took")
 	}
 	latest := names[len(names)-1]
 	if slices.ContainsFunc(names, func(n name) bool { return n.id != latest.id }) {
-		return "", fmt.Errorf("the claim has snapshots of several clusters, so one has to be named; %s", have)
+		return "", fmt.Errorf("the PVC has snapshots of several clusters, so one has to be named; %s", have)
 	}
 	return latest.String(), nil
 }

@@ -98,7 +98,7 @@ func verify(path string) (snapshot.Status, error) {
 		return snapshot.Status{}, err
 	}
 	if stored, err := io.ReadAll(file); err != nil || !bytes.Equal(stored, digest.Sum(nil)) {
-		return snapshot.Status{}, errors.Join(err, fmt.Errorf("%s is damaged, or no snapshot of etcd: it does not end in its own digest", info.Name()))
+		return snapshot.Status{}, errors.Join(err, fmt.Errorf("%s is damaged, or not an etcd snapshot: its checksum does not match", info.Name()))
 	}
 	return snapshot.NewV3(zap.NewNop()).Status(path)
 }

@@ -14,7 +14,7 @@ import (
 var absurd = regexp.MustCompile(`[eE][+-]?[0-9]{3}|[0-9.]{64}`)
 
 // ErrOutOfRange ends the error for such a quantity.
-var ErrOutOfRange = errors.New("out of all range. Give one such as 20Gi")
+var ErrOutOfRange = errors.New("out of range. Give one such as 20Gi")
 
 // CheckQuantity refuses the text of a quantity that is far out of range.
 func CheckQuantity(text string) error {

@@ -61,7 +61,7 @@ func (v *Volume) checkTop() error {
 func (v *Volume) checkStaysOpen() error {
 	var want unix.Stat_t
 	if read := v.sources.StatRoot(0, &want) == nil; read && ownUID != 0 && RootOnly(v.Spec.Destination) && !onlyRootWrites(&want) {
-		return v.topNeedsRoot("make the top directory of the new volume writable, which the workload's fsGroup would", &want)
+		return v.topNeedsRoot("make the top directory of the new volume writable, as an fsGroup on the workload would", &want)
 	}
 	return nil
 }
@@ -78,7 +78,7 @@ func (v *Volume) tryOwner(owner mover.Owner) error {
 	name := ".stowage-" + rand.Text()
 	fd, err := disk.OpenAt(v.root, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)
 	if err != nil {
-		return failure.Cannot("create the copy, as the top directory of the new volume is closed to the mover", err)
+		return failure.Cannot("create the copy, as the top directory of the new volume is not writable by the mover", err)
 	}
 	defer func() {
 		disk.Close(fd)

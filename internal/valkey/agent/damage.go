@@ -27,17 +27,17 @@ type damage struct {
 
 func (d damage) wait() decision {
 	return decision{damaged: true, wait: fmt.Sprintf("Its files are damaged, and no other server has replaced them: %s. They are left as they are. "+
-		"Bring back a server that has a copy, or repair %s/db/appendonlydir, or delete the pod and its claims to give the data up.", d.cause, contract.DataMount)}
+		"Bring back a server that has a copy, or repair %s/db/appendonlydir, or delete the pod and its PVCs to give the data up.", d.cause, contract.DataMount)}
 }
 
 // leaveToUser leaves it to the user which of two copies to go on with, as either may have writes that the other lacks.
 func (d damage) leaveToUser(replica peer) decision {
-	own := "delete the pod and claims of " + replica.name
+	own := "delete the pod and PVCs of " + replica.name
 	if d.unreadable {
 		own = fmt.Sprintf("repair %s/db/appendonlydir, and %s", contract.DataMount, own)
 	}
 	return decision{damaged: true, wait: fmt.Sprintf("Its files are damaged: %s. Its replica %s has %d keys, but is not known to have been in sync, "+
-		"so both copies are left as they are. To go on with its own, %s. To go on with the replica's, delete the pod and claims of the server that waits.",
+		"so both copies are left as they are. To use this server's copy, %s. To use the replica's, delete the pod and PVCs of the waiting server.",
 		d.cause, replica.name, replica.facts.Keys, own)}
 }
 
@@ -227,7 +227,7 @@ func (a *agent) recoverNodesConf(ctx context.Context) error {
 		if inShard(m) && m.facts != nil && m.facts.Me().Serves() && m.facts.Me().Epoch < noted.Epoch {
 			return &waitError{contract.Wait{Cause: contract.CauseDamage, Message: fmt.Sprintf("Its nodes.conf is missing or damaged, and it would lose its data to "+
 				"the older copy that %s serves. Both are left as they are. Restore the file, or copy out what is needed. "+
-				"To go on with the older copy, delete the pod and claims of the server that waits.", m.name)}}
+				"To go on with the older copy, delete the pod and PVCs of the waiting server.", m.name)}}
 		}
 	}
 	if conf == "" && silent >= 0 && !replaced && !noted.Alone {

@@ -133,10 +133,10 @@ func (r restart) decideForPrimary() decision {
 		return decision{wait: "It has asked a replica to take over, and waits to see whether it does."}
 	case len(copies) == 0 && older != "":
 		return decision{wait: fmt.Sprintf("It has lost data, and would wipe the older copy that %s serves. "+
-			"To go on with that copy, delete the pod and claims of the server that waits.", older)}
+			"To go on with that copy, delete the pod and PVCs of the waiting server.", older)}
 	case len(copies) == 0 && unknown != "":
 		return decision{wait: fmt.Sprintf("It has lost data, and waits for %s, which may have a copy. "+
-			"Bring that server back, or delete its pod and claims to give the copy up.", unknown)}
+			"Bring that server back, or delete its pod and PVCs to give the copy up.", unknown)}
 	case len(copies) == 0 && stale != nil:
 		return r.damage.leaveToUser(*stale)
 	case len(copies) == 0:

@@ -127,7 +127,7 @@ func (v volumes) readMark(name, root string) (mark, error) {
 	}
 	if problem != "" {
 		return found, &waitError{contract.Wait{Cause: contract.CauseForeignData, Message: fmt.Sprintf(
-			"Its volume %s %s, and is left as it is. Give the claim its own volume back, or delete the claim and the pod to start empty.", name, problem)}}
+			"Its volume %s %s, and is left as it is. Bind the PVC to its own PV again, or delete the PVC and the pod to start empty.", name, problem)}}
 	}
 	return found, nil
 }

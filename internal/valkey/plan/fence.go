@@ -57,7 +57,7 @@ func (c *cluster) repoint() {
 			slots := open.Common(c.holds[holder.ID()])
 			if found && !m.Server.SharesOpenSlots() && !seen.Replica && seen.Slots.Common(slots).Count() < slots.Count() && !m.me().Slots.Overlaps(slots) {
 				c.do(Step{Action: Repoint, On: m, Peer: holder, Slots: slots})
-				c.doing("Telling %s that its open slots come from %s.", m.Name, holder.Name)
+				c.doing("Telling %s that the slots that it is importing come from %s.", m.Name, holder.Name)
 			}
 		}
 	}

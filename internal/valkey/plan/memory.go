@@ -54,7 +54,7 @@ func (st State) lacksMemory(m *Member) bool {
 }
 
 func memoryStall(m *Member) *report.Report {
-	return report.Stall(v1alpha1.ReasonDataDoesNotFit, "Server %s is handed no shard, because its keys take %s and its maxmemory is %s. %s",
+	return report.Stall(v1alpha1.ReasonDataDoesNotFit, "Server %s cannot take over a shard, because its keys take %s and its maxmemory is %s. %s",
 		m.Name, mebibytes(m.Server.DataBytes), mebibytes(m.Server.MaxMemory), moreMemory)
 }
 

@@ -78,7 +78,7 @@ func TestAFailingSync(t *testing.T) {
 	}
 	play(t, []scenario{
 		{name: "a few attempts are no stall", events: given(unsynced), sight: copies(3, 0), reason: v1alpha1.ReasonProgressing},
-		{name: "more are", events: given(unsynced), sight: copies(4, 0), reason: failed, says: "db-0-1 keeps failing to copy db-0-0"},
+		{name: "more are", events: given(unsynced), sight: copies(4, 0), reason: failed, says: "db-0-1 keeps failing to sync from db-0-0"},
 		{name: "an overrun is named", events: given(unsynced), sight: copies(4, 3), reason: failed, says: "client-output-buffer-limit"},
 		{
 			name: "the copies of the past do not count", events: given(unsynced), reason: v1alpha1.ReasonProgressing,

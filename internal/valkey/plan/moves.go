@@ -110,7 +110,7 @@ func (c *cluster) resume(m *Member) {
 			next.slots = next.slots.With(slot)
 		}
 	}
-	c.doing("Moving the keys of slots that are open on %s.", m.Name)
+	c.doing("Moving the keys of the slots that are migrating on %s.", m.Name)
 	if next.to == nil || next.from == next.to {
 		c.do(Step{Action: CloseSlots, On: m, Slots: next.slots})
 	} else {

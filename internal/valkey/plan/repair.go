@@ -14,14 +14,14 @@ import (
 func (c *cluster) checkOneCluster() bool {
 	if m := pick.First(c.answering, c.lostIdentity); m != nil {
 		c.stall(v1alpha1.ReasonDamagedData, "Server %s has started with keys and without its nodes.conf, and would lose them if it met the others. Nothing is changed. "+
-			"If its shard has a replica, delete its claims and its pod. If not, copy out what is needed first.", m.Name)
+			"If its shard has a replica, delete its PVCs and its pod. If not, copy out what is needed first.", m.Name)
 		return false
 	}
 	for i, a := range c.answering {
 		for _, b := range c.answering[:i] {
 			if a.ID() == b.ID() || (!knows(a, b) && !knows(b, a) && claimSameSlots(a, b)) {
 				c.stall(v1alpha1.ReasonForeignData, "Servers %s and %s claim the same slots or identity, so their volumes come from different clusters. "+
-					"Nothing is changed. Delete the claims and the pod of the one that does not belong here.", b.Name, a.Name)
+					"Nothing is changed. Delete the PVCs and the pod of the one that does not belong here.", b.Name, a.Name)
 				return false
 			}
 		}

@@ -162,7 +162,7 @@ func (c *cluster) missedPromotion(id string) []*Member {
 func (c *cluster) acceptLoss(whose string, slots int, id string) *report.Report {
 	durable := c.spec.Storage.Persistent() || slices.ContainsFunc(c.Members, func(m *Member) bool { return m.Node.Spec.Server.Storage.Persistent() })
 	if durable && !strings.Contains(c.Cluster.Annotations[v1alpha1.AcceptDataLossAnnotation], id) {
-		c.stall(v1alpha1.ReasonShardLost, "No server has the data of %s, which had %d slots. Give its claims their volumes back, and delete its pod. "+
+		c.stall(v1alpha1.ReasonShardLost, "No server has the data of %s, which had %d slots. Bind its PVCs to their old PVs again, and delete its pod. "+
 			"Or have the slots served empty: kubectl annotate --overwrite -n %s valkeycluster %s %s=%s",
 			whose, slots, c.Cluster.Namespace, c.Cluster.Name, v1alpha1.AcceptDataLossAnnotation, id)
 		return nil

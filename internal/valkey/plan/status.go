@@ -97,7 +97,7 @@ func (c *cluster) trouble(m *Member) *report.Report {
 		return report.Stall(v1alpha1.ReasonServerDown, "Server %s refuses connections: max number of clients reached. Raise maxclients in spec.config.", m.Name)
 	case m.ProbeError != nil && overdue:
 		return report.Stall(v1alpha1.ReasonServerDown, "Server %s does not answer: %s. Bring its node back, or "+
-			"let the operator reach the ports %d and %d: `kubectl get networkpolicies` lists what may close them.", m.Name, report.Quote(m.ProbeError), server.Port, contract.AgentPort)
+			"let the operator reach the ports %d and %d: `kubectl get networkpolicies` lists what may block them.", m.Name, report.Quote(m.ProbeError), server.Port, contract.AgentPort)
 	case m.Server == nil || m.Agent == nil:
 		return report.Progressing("Waiting for server %s to answer.", m.Name)
 	case m.Agent.Problem != "":
@@ -128,9 +128,9 @@ func (c *cluster) fullDisk(m *Member) *report.Report {
 	if disks := cmp.Or(workload.AutoGrowReport(c.Policy, storageFields), c.diskReport()); disks != nil && disks.Stalled {
 		remedy = disks.Message
 	} else if storage != nil && storage.AutoGrow != nil {
-		remedy = "It heals once autoGrow has enlarged the claim."
+		remedy = "It recovers once autoGrow has enlarged the PVC."
 	}
-	return report.Stall(v1alpha1.ReasonDiskFull, "The disk of claim %s is full, so server %s cannot write. %s", manifest.ClaimName(volume, m.Name), m.Name, remedy)
+	return report.Stall(v1alpha1.ReasonDiskFull, "The disk of PVC %s is full, so server %s cannot write. %s", manifest.ClaimName(volume, m.Name), m.Name, remedy)
 }
 
 func (c *cluster) summary() v1alpha1.ValkeySummary {

@@ -34,7 +34,7 @@ func TestReport(t *testing.T) {
 		},
 		{
 			name: "its disk is full", events: settled, sight: replica(func(m *Member) { m.Server.WriteFailed = true }),
-			reason: v1alpha1.ReasonDiskFull, says: "claim data-db-1-1-0 is full",
+			reason: v1alpha1.ReasonDiskFull, says: "PVC data-db-1-1-0 is full",
 		},
 		{
 			name: "or that of its identity", events: given(twoVolumes, settle),

@@ -67,10 +67,10 @@ func (c *cluster) failingSync(m *Member, overdue bool) *report.Report {
 	}
 	cause := "`kubectl logs " + m.Pod.Name + "` says why."
 	if primary.Overruns > then.Overruns {
-		cause = "The writes during a copy overrun its output buffer. Raise the memory limit in spec.resources, " +
+		cause = "The writes during a full sync overrun its output buffer. Raise the memory limit in spec.resources, " +
 			"or the replica class of client-output-buffer-limit in spec.config."
 	} else if m.Agent.SyncError != "" {
-		cause = fmt.Sprintf("It says: %s. Raise spec.storage.size or spec.resources if it lacks room, or take back the last edit of spec.config or spec.image.", report.Clip(m.Agent.SyncError, report.MaxQuote))
+		cause = fmt.Sprintf("It says: %s. Raise spec.storage.size or spec.resources if it lacks room, or revert the last edit of spec.config or spec.image.", report.Clip(m.Agent.SyncError, report.MaxQuote))
 	}
-	return report.Stall(v1alpha1.ReasonSyncFailed, "Server %s keeps failing to copy %s, and goes on trying. %s", m.Name, s.leader.Name, cause)
+	return report.Stall(v1alpha1.ReasonSyncFailed, "Server %s keeps failing to sync from %s, and goes on trying. %s", m.Name, s.leader.Name, cause)
 }

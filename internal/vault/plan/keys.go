@@ -46,7 +46,7 @@ func (st State) initAndUnseal(restarts []Step) ([]Step, *report.Report) {
 	case len(sealed) == 0:
 		return nil, nil
 	case !st.managed():
-		return nil, report.Stall(v1alpha1.ReasonSealed, "Sealed: %s. Run `%s unseal` with %d of the keys, and so for each.",
+		return nil, report.Stall(v1alpha1.ReasonSealed, "Sealed: %s. Run `%s unseal` with %d of the keys, and do the same for each sealed pod.",
 			list(sealed), st.command(sealed[0]), sealed[0].Agent.Seal.Threshold)
 	case st.Keys.Unseal < sealed[0].Agent.Seal.Threshold:
 		return nil, report.Stall(v1alpha1.ReasonKeysMissing, "Unsealing takes %d keys, and Secret %s has %d. Add the others, as %s1 and so on, or remove spec.unseal.",
@@ -62,7 +62,7 @@ func (st State) initialize(n *Node) ([]Step, *report.Report) {
 		return nil, nil
 	case st.Keys.Some:
 		return nil, report.Stall(v1alpha1.ReasonDataMissing, "Secret %s has the keys of a Vault, but etcd is empty, so no new one is initialised. "+
-			"Name a snapshot in spec.etcd.restore, and then delete the claims and pods of %s, as a restore takes empty ones. "+
+			"Name a snapshot in spec.etcd.restore, and then delete the PVCs and pods of %s, as a restore needs empty volumes. "+
 			"To start afresh instead, name another Secret in spec.unseal.secretName.", manifest.KeysName(st.Vault), manifest.EtcdName(st.Vault.Name))
 	case !st.managed():
 		return nil, report.Stall(v1alpha1.ReasonNotInitialized, "Vault is not initialised. Run `%s init`, and keep the keys that it prints. Or set spec.unseal.", st.command(n))
@@ -83,8 +83,8 @@ func (st State) keysMissing() *report.Report {
 	if n := st.Nodes[0]; n.Agent == nil && !n.idle() {
 		return report.Progressing("Waiting for pod %s, which may have the keys.", n.Name)
 	}
-	otherwise := "Only if the keys were lost as Vault was initialised, so that it has never been unsealed, does it hold nothing. " +
-		"Then delete this VaultService and the claims of " + manifest.EtcdName(st.Vault.Name) + ", and create it again."
+	otherwise := "If the keys were lost during initialisation and Vault has never been unsealed, it " +
+		"holds no data. Only in that case, delete this VaultService and the PVCs of " + manifest.EtcdName(st.Vault.Name) + ", and create it again."
 	if slices.ContainsFunc(st.Nodes, (*Node).unsealed) {
 		otherwise = "If they are lost, copy the secrets out now, as a node that restarts stays sealed."
 	}

@@ -93,7 +93,7 @@ func (st State) etcdReport() *report.Report {
 	}
 	said.Reason, said.Message = cmp.Or(said.Reason, v1alpha1.ReasonProgressing), "EtcdCluster "+name+": "+said.Message
 	if said.Stalled {
-		said.Message += " Its spec is spec.etcd here."
+		said.Message += " Make any change of its spec in this VaultService's spec.etcd."
 	}
 	return &said
 }

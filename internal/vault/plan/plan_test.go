@@ -142,7 +142,7 @@ func TestDecide(t *testing.T) {
 		{"and was not founded long ago", state(fresh, noKeys, etcdBusy, newEtcd, later), "", "Progressing:"},
 		{"not with a config that is not applied", state(fresh, noKeys, blocked), "", "InvalidSetting:"},
 		{"not on a node that is to go", state(fresh, noKeys, revised), "Evict v-0, Evict v-1, Evict v-2", "Progressing:Restarting"},
-		{"not over keys", state(fresh), "", "DataMissing:spec.etcd.restore, and then delete the claims and pods of v-etcd"},
+		{"not over keys", state(fresh), "", "DataMissing:spec.etcd.restore, and then delete the PVCs and pods of v-etcd"},
 		{"not if any node has seen data", state(fresh, noKeys, on(func(n *Node) { n.Agent.Seal.Initialized = true }, 2)), "", "KeysMissing:"},
 		{"keys are stored before all else", state(on(sealed, 1, 2), on(holding, 0), revised, restored), "Collect v-0", "Progressing:Storing"},
 		{"keys that nobody collects", state(on(holding, 0), manual, revised), "", "KeysMissing:Put spec.unseal back"},

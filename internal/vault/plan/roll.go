@@ -89,10 +89,10 @@ func (st State) cannotTakeOver(n *Node) *report.Report {
 	case st.hasActive() || !n.unsealed():
 		return nil
 	case n.Agent.Failure != "":
-		return report.Stall(v1alpha1.ReasonServerDown, "Vault cannot become active in pod %s: %s. Take back the last edit of spec.config, spec.image or spec.podTemplate.",
+		return report.Stall(v1alpha1.ReasonServerDown, "Vault cannot become active in pod %s: %s. Revert the last edit of spec.config, spec.image or spec.podTemplate.",
 			n.Name, report.Clip(n.Agent.Failure, report.MaxQuote))
 	case st.leaderless():
-		return report.Stall(v1alpha1.ReasonServerDown, "No node becomes active. `kubectl logs %s` says why. Take back the last edit of spec.config, spec.image or spec.podTemplate.", n.Name)
+		return report.Stall(v1alpha1.ReasonServerDown, "No node becomes active. `kubectl logs %s` says why. Revert the last edit of spec.config, spec.image or spec.podTemplate.", n.Name)
 	}
 	return nil
 }

@@ -120,14 +120,14 @@ func (r *Sizer) retarget(n need.Need, target model.AutoTarget, seen model.Sample
 	if short == "inodes" {
 		used, free = seen.UsedInodes, seen.FreeInodes
 	}
-	why := fmt.Sprintf("Claim %s is running out of %s (%.0f%% used), so it grows from %s to %s.",
+	why := fmt.Sprintf("PVC %s is running out of %s (%.0f%% used), so it grows from %s to %s.",
 		n.Claim.Name, short, 100*float64(used)/float64(used+free), n.Claim.Status.Capacity.Storage(), &target.Size)
-	return cmp.Or(r.annotate(n, target, why), r.holdBack(n, report.Progressing("Claim %s is filling up.", n.Claim.Name)))
+	return cmp.Or(r.annotate(n, target, why), r.holdBack(n, report.Progressing("PVC %s is filling up.", n.Claim.Name)))
 }
 
 // withdraw leaves a target of no size if there are changes to remember.
 func (r *Sizer) withdraw(n need.Need, pace pace, because string) *report.Report {
-	why := fmt.Sprintf("Claim %s %s.", n.Claim.Name, because)
+	why := fmt.Sprintf("PVC %s %s.", n.Claim.Name, because)
 	if len(pace.changes) > 0 {
 		return r.annotate(n, model.AutoTarget{Changes: pace.changes}, why)
 	}
@@ -138,7 +138,7 @@ func (r *Sizer) withdraw(n need.Need, pace pace, because string) *report.Report 
 func (r *Sizer) annotate(n need.Need, target model.AutoTarget, why string) *report.Report {
 	text, err := json.Marshal(target)
 	if err != nil {
-		return report.Stall(v1alpha1.ReasonInvalidSpec, "The next size of claim %s cannot be recorded: %s.", n.Claim.Name, report.Quote(err))
+		return report.Stall(v1alpha1.ReasonInvalidSpec, "The next size of PVC %s cannot be recorded: %s.", n.Claim.Name, report.Quote(err))
 	}
 	r.growths.Retarget = append(r.growths.Retarget, Retarget{Claim: n.Claim, Annotation: string(text), Why: why})
 	return nil
@@ -150,7 +150,7 @@ func (r *Sizer) limitReached(n need.Need) *report.Report {
 		return nil
 	}
 	said := report.Stall(v1alpha1.ReasonLimitReached,
-		"Claim %s is filling up, and has reached its limit of %s. Raise autoGrow.limit for volume %s, or free some space.",
+		"PVC %s is filling up, and has reached its limit of %s. Raise autoGrow.limit for volume %s, or free some space.",
 		n.Claim.Name, &n.Volume.AutoGrow.Limit, n.Volume.Name)
 	if r.lastRows[n.Claim.Name].Reason != said.Reason {
 		r.growths.Warnings = append(r.growths.Warnings, Warning{Claim: n.Claim, Report: *said})

@@ -27,14 +27,14 @@ func (r *Sizer) checkAutoGrow(pod *rollout.MemberWork, n need.Need, gap string) 
 	switch noWay := r.noWayToGrow(pod, n); {
 	case noWay != "":
 		r.growths.AutoGrow = report.Stall(v1alpha1.ReasonAutoGrowBlocked,
-			"Claim %s could not grow if it filled up: %s. Or remove autoGrow from volume %s.", n.Claim.Name, noWay, n.Volume.Name)
+			"PVC %s could not grow if it filled up: %s. Or remove autoGrow from volume %s.", n.Claim.Name, noWay, n.Volume.Name)
 	case nodeDown(pod.Pod) || (gap != "" && r.ridesOutOutage(n)):
 		// UsageKnown tells of it.
 	case gap != "":
 		r.growths.AutoGrow = report.Stall(v1alpha1.ReasonAutoGrowBlocked, "The autoGrow of volume %s cannot act. %s", n.Volume.Name, gap)
 	case r.growths.AutoGrow == nil && r.awaitsStatistics(n, pod.Pod):
 		r.RecheckAfter(model.PollInterval)
-		r.growths.AutoGrow = report.Progressing("Waiting for the first statistics of claim %s.", n.Claim.Name)
+		r.growths.AutoGrow = report.Progressing("Waiting for the first statistics for PVC %s.", n.Claim.Name)
 	}
 }
 
@@ -68,18 +68,18 @@ func (r *Sizer) noWayToGrow(pod *rollout.MemberWork, n need.Need) string {
 	name, volume := model.ClassName(n.Claim), n.Volume.Name
 	class, move := r.Classes.Find(name), pod.Remedy(v1alpha1.AllowMove, volume)
 	never := class != nil && r.Classes.NeverGrows(n.Volume, class)
-	noDriver := fmt.Sprintf("the driver of StorageClass %s grows no volume. ", name)
+	noDriver := fmt.Sprintf("the driver of StorageClass %s cannot expand volumes. ", name)
 	switch expands := r.Classes.Expands(n.Claim); {
 	case n.Claim.Status.Capacity.Storage().Cmp(n.Volume.AutoGrow.Limit) >= 0:
 		return ""
 	case name != "" && class == nil:
-		return fmt.Sprintf("its StorageClass %s is gone. Create the class again, with allowVolumeExpansion: true", name)
+		return fmt.Sprintf("its StorageClass %s is gone. Create the StorageClass again, with allowVolumeExpansion: true", name)
 	case !expands && pod.Allows(v1alpha1.AllowMove, volume):
 		return ""
 	case name == "":
 		return "it has no StorageClass. " + need.Sentence(move)
 	case never && expands && pod.Target.Cannot(v1alpha1.AllowMove) == "":
-		return noDriver + "Set allowVolumeExpansion: false on the class, so that only a move is tried"
+		return noDriver + "Set allowVolumeExpansion: false on the StorageClass, so that only a move is tried"
 	case never:
 		return noDriver + need.Sentence(move)
 	case !expands:
@@ -87,7 +87,7 @@ func (r *Sizer) noWayToGrow(pod *rollout.MemberWork, n need.Need) string {
 	case r.Classes.GrowsOnlineFor(n.Volume, class) || pod.Allows(v1alpha1.AllowRestart, volume):
 		return ""
 	}
-	return fmt.Sprintf("StorageClass %s is taken to grow only while detached, which restarts the pod. %s or, "+
-		"if the driver can grow an attached volume, annotate the class with %s=Online",
+	return fmt.Sprintf("StorageClass %s is assumed to grow only while detached, which restarts the pod. %s or, "+
+		"if the driver can grow an attached volume, annotate the StorageClass with %s=Online",
 		name, need.Sentence(pod.Remedy(v1alpha1.AllowRestart, volume)), v1alpha1.ExpansionAnnotation)
 }

@@ -40,7 +40,7 @@ func (r *Sizer) fit(n need.Need, size resource.Quantity) (resource.Quantity, *re
 		for _, limit := range limits.Spec.Limits {
 			if most, limited := limit.Max[corev1.ResourceStorage]; limited && limit.Type == corev1.LimitTypePersistentVolumeClaim {
 				lowerTo(most, report.Stall(v1alpha1.ReasonRequestRefused,
-					"Claim %s is filling up, and LimitRange %s allows no claim over %s. Raise its max, or free some space.", n.Claim.Name, limits.Name, &most))
+					"PVC %s is filling up, and LimitRange %s allows no PVC over %s. Raise its max, or free some space.", n.Claim.Name, limits.Name, &most))
 			}
 		}
 	}
@@ -59,7 +59,7 @@ func (r *Sizer) fit(n need.Need, size resource.Quantity) (resource.Quantity, *re
 				most := paid.DeepCopy()
 				most.Add(free)
 				lowerTo(most, report.Stall(v1alpha1.ReasonQuotaExceeded,
-					"Claim %s is filling up, and ResourceQuota %s has only %s of %s left. Raise the quota with `kubectl edit resourcequota`, or free some space.",
+					"PVC %s is filling up, and ResourceQuota %s has only %s of %s left. Raise the quota with `kubectl edit resourcequota`, or free some space.",
 					n.Claim.Name, quota.Name, new(model.Larger(free, resource.Quantity{})), name))
 			}
 		}

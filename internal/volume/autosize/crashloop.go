@@ -49,9 +49,9 @@ func (r *Sizer) measureCrashed(pod *corev1.Pod, needs []need.Need) *report.Repor
 	if len(needs) == 0 || !r.crashed(pod) {
 		return nil
 	}
-	measuring := report.Progressing("Pod %s keeps crashing. Measuring claim %s, in case it is full.", pod.Name, needs[0].Claim.Name)
+	measuring := report.Progressing("Pod %s keeps crashing. Measuring PVC %s, in case it is full.", pod.Name, needs[0].Claim.Name)
 	cannot := func(why string) *report.Report {
-		return report.Stall(v1alpha1.ReasonStatisticsMissing, "Pod %s keeps crashing, and claim %s cannot be measured. %s "+
+		return report.Stall(v1alpha1.ReasonStatisticsMissing, "Pod %s keeps crashing, and PVC %s cannot be measured. %s "+
 			"If the disk is full, declare a larger size.", pod.Name, needs[0].Claim.Name, why)
 	}
 	switch readings := r.Usage[needs[0].Claim.Name]; {

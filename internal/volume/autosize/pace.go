@@ -38,7 +38,7 @@ func (r *Sizer) paceOf(n need.Need) pace {
 		p.blind = own.Duration
 	}
 	if p.allowedAt = model.LastResized(n.Claim).Add(p.blind); r.Now.Before(p.allowedAt) {
-		p.wait = report.Progressing("Claim %s is filling up, and grows when its cooldown ends at %s.", n.Claim.Name, p.allowedAt.UTC().Format(time.RFC3339))
+		p.wait = report.Progressing("PVC %s is filling up, and grows when its cooldown ends at %s.", n.Claim.Name, p.allowedAt.UTC().Format(time.RFC3339))
 	}
 	if budget <= 0 {
 		return p
@@ -51,7 +51,7 @@ func (r *Sizer) paceOf(n need.Need) pace {
 	}
 	left := budget - len(p.changes)
 	if left == 0 && refilledAt.After(p.allowedAt) {
-		p.allowedAt, p.wait = refilledAt, report.Progressing("Claim %s is filling up, but its provider allows only %d changes in 24 hours. It grows at %s.",
+		p.allowedAt, p.wait = refilledAt, report.Progressing("PVC %s is filling up, but its provider allows only %d changes in 24 hours. It grows at %s.",
 			n.Claim.Name, budget, refilledAt.UTC().Format(time.RFC3339))
 	}
 	p.share = refilledAt.Sub(r.Now) / time.Duration(max(left, 1))

@@ -63,7 +63,7 @@ func New(started *rollout.Rollout, usage map[string]Readings, bounds Bounds, gro
 	for _, row := range r.Policy.Status.Claims {
 		r.lastRows[row.Name] = row
 	}
-	growths.Usage = report.Report{Reason: v1alpha1.ReasonNoGap, Message: "No mounted claim has a lasting gap in its statistics."}
+	growths.Usage = report.Report{Reason: v1alpha1.ReasonNoGap, Message: "No mounted PVC has been without statistics for long."}
 	return r
 }
 

@@ -83,7 +83,7 @@ func (r *Sizer) gap(n need.Need, pod *corev1.Pod) string {
 	name := n.Claim.Name
 	readings, asked := r.Usage[name]
 	if model.IsBlock(n.Claim) && n.Volume.AutoGrow != nil {
-		return fmt.Sprintf("Claim %s is a block device, whose use Kubernetes cannot measure. Remove autoGrow from volume %s.", name, n.Volume.Name)
+		return fmt.Sprintf("PVC %s is a block device, whose usage Kubernetes cannot measure. Remove autoGrow from volume %s.", name, n.Volume.Name)
 	}
 	if !asked {
 		return ""
@@ -94,11 +94,11 @@ func (r *Sizer) gap(n need.Need, pod *corev1.Pod) string {
 		return left <= 0
 	}
 	if readings.Problem != "" && lasted(readings.ProblemSince, problemPatience) {
-		return fmt.Sprintf("There are no statistics of claim %s. %s", name, report.Clip(readings.Problem, report.MaxQuote))
+		return fmt.Sprintf("There are no statistics for PVC %s. %s", name, report.Clip(readings.Problem, report.MaxQuote))
 	}
 	// An answer that was asked for as the watch began may not cover the claim.
 	if r.neverMeasured(n) && readings.Answered.Sub(readings.Since) > time.Second && !runningSince(pod).IsZero() && lasted(runningSince(pod), firstSampleTime) {
-		return fmt.Sprintf("The source of use answers, but has no statistics of claim %s. Its volume may be a hostPath, or its driver may lack "+
+		return fmt.Sprintf("The kubelet or Prometheus answers, but has no statistics for PVC %s. Its volume may be a hostPath, or its driver may lack "+
 			"NodeGetVolumeStats: declare a storageClassName whose driver has that. If Prometheus is the source, have it scrape the kubelets.", name)
 	}
 	heard := readings.Since
@@ -106,7 +106,7 @@ func (r *Sizer) gap(n need.Need, pod *corev1.Pod) string {
 		heard = readings.Samples[len(readings.Samples)-1].Time
 	}
 	if lasted(heard, model.SampleLifetime) {
-		return fmt.Sprintf("There have been no statistics of claim %s for %s. A kubelet has none while no container of the pod runs: "+
+		return fmt.Sprintf("There have been no statistics for PVC %s for %s. A kubelet has none while no container of the pod runs: "+
 			"if that crashes on a full disk, set autoGrow or declare a larger size. Otherwise declare a storageClassName whose driver has NodeGetVolumeStats, "+
 			"and have Prometheus, if it is the source, scrape the kubelets.", name, model.SampleLifetime)
 	}
@@ -114,8 +114,8 @@ func (r *Sizer) gap(n need.Need, pod *corev1.Pod) string {
 		return ""
 	}
 	if n.Satisfied() && lasted(model.LastResized(n.Claim), model.SampleLifetime) && lasted(readings.Since, model.SampleLifetime) {
-		return fmt.Sprintf("The statistics of claim %s do not show its last growth. Check its filesystem with df, "+
-			"and remove its annotation %s if that is as it should be.", name, v1alpha1.AutoGrowAnnotation)
+		return fmt.Sprintf("The statistics of PVC %s do not show its last growth. Check its filesystem with df, "+
+			"and remove its annotation %s if the size is right.", name, v1alpha1.AutoGrowAnnotation)
 	}
 	return r.inheritedGap(n, pod)
 }

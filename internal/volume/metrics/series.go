@@ -16,11 +16,11 @@ var (
 
 	policyReady       = ofPolicy("stowage_policy_ready", "Whether the policy is Ready.")
 	policyStalled     = ofPolicy("stowage_policy_stalled", "1 while the policy is Stalled.", "reason")
-	statisticsMissing = ofPolicy("stowage_policy_statistics_missing", "Whether a mounted claim has a lasting gap in its statistics.")
+	statisticsMissing = ofPolicy("stowage_policy_statistics_missing", "Whether a mounted PVC has been without statistics for long.")
 
-	claimState     = ofPolicy("stowage_claim_state", "1 for the claim's state, with the reason of a stall.", claimLabel, "state", "reason")
-	capacityBytes  = ofPolicy("stowage_claim_capacity_bytes", "The size that the claim has.", claimLabel)
-	declaredBytes  = ofPolicy("stowage_claim_declared_bytes", "The size that is declared for the claim.", claimLabel)
+	claimState     = ofPolicy("stowage_claim_state", "1 for the PVC's state, with the reason of a stall.", claimLabel, "state", "reason")
+	capacityBytes  = ofPolicy("stowage_claim_capacity_bytes", "The size that the PVC has.", claimLabel)
+	declaredBytes  = ofPolicy("stowage_claim_declared_bytes", "The size that is declared for the PVC.", claimLabel)
 	limitBytes     = ofPolicy("stowage_claim_limit_bytes", "The size that autoGrow stops at.", claimLabel)
 	usedBytes      = ofPolicy("stowage_claim_used_bytes", "Bytes in use, as df shows them.", claimLabel)
 	availableBytes = ofPolicy("stowage_claim_available_bytes", "Bytes available, as df shows them.", claimLabel)

@@ -127,7 +127,7 @@ func AskDriver(claim string) string {
 }
 
 func ExpansionFailed(claim string, g Growth, remedy string) *report.Report {
-	return report.Stall(v1alpha1.ReasonExpansionFailed, "Claim %s did not grow to %s: %s. %s", claim, &g.Size, g.Failure, remedy)
+	return report.Stall(v1alpha1.ReasonExpansionFailed, "PVC %s did not grow to %s: %s. %s", claim, &g.Size, g.Failure, remedy)
 }
 
 // Drivers have no reliable code for "the volume is in use": the CSI specification asks for FailedPrecondition, and many

@@ -25,7 +25,7 @@ func QuotaShortfall(quotas []corev1.ResourceQuota, requests []SizeRequest) *repo
 				asked[name] = more
 				if free, limited := QuotaLeft(quota, name); limited && more.Sign() > 0 && more.Cmp(free) > 0 {
 					return report.Stall(v1alpha1.ReasonQuotaExceeded,
-						"Growing claim %s takes its pod to %s more of %s, and ResourceQuota %s has %s left. Raise the quota with `kubectl edit resourcequota`, or declare less.",
+						"With the growth of PVC %s, its pod needs %s more of %s, and ResourceQuota %s has %s left. Raise the quota with `kubectl edit resourcequota`, or declare less.",
 						request.Claim.Name, &more, name, quota.Name, &free)
 				}
 			}

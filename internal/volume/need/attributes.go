@@ -14,7 +14,7 @@ func chooseAttributes(n *Need) {
 	if class == nil || (ptr.Equal(class, status.CurrentVolumeAttributesClassName) && ptr.Equal(class, n.Claim.Spec.VolumeAttributesClassName)) {
 		return
 	}
-	n.Report = report.Progressing("Claim %s is getting attributes class %s.", n.Claim.Name, *class)
+	n.Report = report.Progressing("PVC %s is getting VolumeAttributesClass %s.", n.Claim.Name, *class)
 	n.Modifying = ptr.Equal(class, n.Claim.Spec.VolumeAttributesClassName)
 	n.Modify = !n.Modifying
 	progress := ptr.Deref(status.ModifyVolumeStatus, corev1.ModifyVolumeStatus{})
@@ -27,9 +27,9 @@ func chooseAttributes(n *Need) {
 	switch {
 	case missing:
 		n.Report = report.Stall(v1alpha1.ReasonClassNotFound,
-			"Claim %s waits for VolumeAttributesClass %s, which its driver cannot find. Create it, or declare another.", n.Claim.Name, *class)
+			"PVC %s waits for VolumeAttributesClass %s, which its driver cannot find. Create it, or declare another.", n.Claim.Name, *class)
 	case failed != nil:
-		n.Report = report.Stall(v1alpha1.ReasonModificationFailed, "Claim %s did not get attributes class %s: %s. "+
+		n.Report = report.Stall(v1alpha1.ReasonModificationFailed, "PVC %s did not get VolumeAttributesClass %s: %s. "+
 			"Declare another volumeAttributesClassName, whose parameters the driver accepts.",
 			n.Claim.Name, *class, report.Clip(failed.Message, report.MaxQuote))
 	}

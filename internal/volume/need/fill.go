@@ -74,8 +74,8 @@ func (a *Assessment) staleDestination(volume v1alpha1.Volume) *report.Report {
 		return nil
 	}
 	return report.Stall(v1alpha1.ReasonDataLeftBehind,
-		"Do not upgrade the workload: claim %s has old data, as pod %s runs on its sources. "+
-			"Delete that claim to have it filled afresh, or remove the from of volume %s.", claim.Name, a.PodName, volume.Name)
+		"Do not upgrade the workload: PVC %s has old data, as pod %s runs on its sources. "+
+			"Delete that PVC to have it filled afresh, or remove `from` from volume %s.", claim.Name, a.PodName, volume.Name)
 }
 
 func (a *Assessment) fillOf(volume v1alpha1.Volume) (*v1alpha1.ClaimMove, *report.Report) {
@@ -92,8 +92,8 @@ func (a *Assessment) fillOf(volume v1alpha1.Volume) (*v1alpha1.ClaimMove, *repor
 	claim := a.Claim(volume.Name)
 	if claim != nil && model.AwaitsFill(claim) && claim.Annotations[model.FillDoneAnnotation] != "" {
 		return nil, report.Stall(v1alpha1.ReasonDataLeftBehind,
-			"Claim %s was filled before and has lost its volume, as in a restore from a backup. Its sources have old data, so it is not filled again. "+
-				"Delete it with its StatefulSet, and restore both without the claim's selector, dataSource and dataSourceRef.", claim.Name)
+			"PVC %s was filled before and has lost its volume, as in a restore from a backup. Its sources have old data, so it is not filled again. "+
+				"Delete it with its StatefulSet, and restore both without the PVC's selector, dataSource and dataSourceRef.", claim.Name)
 	}
 	if a.filled(volume.Name, claim, move.From, sources) {
 		return nil, nil
@@ -137,14 +137,14 @@ func (a *Assessment) filled(volume string, claim *corev1.PersistentVolumeClaim, 
 func (a *Assessment) cannotFill(volume string, claim *corev1.PersistentVolumeClaim, sources []*corev1.PersistentVolumeClaim) *report.Report {
 	if claim != nil && !model.MadeForFill(claim) && !a.Target.Has(volume) {
 		return report.Stall(v1alpha1.ReasonDestinationNotEmpty,
-			"Claim %s exists already, and may hold data, so it is not filled. Delete it if it has nothing worth keeping, "+
-				"or remove the from of volume %s.", claim.Name, volume)
+			"PVC %s exists already, and may hold data, so it is not filled. Delete it if it has nothing worth keeping, "+
+				"or remove `from` from volume %s.", claim.Name, volume)
 	}
 	if claim != nil && !model.MadeForFill(claim) {
 		return report.Stall(v1alpha1.ReasonDestinationNotEmpty,
-			"Claim %s existed before this policy could prepare it, and may hold data, so it is not filled. Its sources are intact. "+
-				"If it has nothing worth keeping, scale %s to 0, delete the claim, wait for the condition Prepared, and scale up. "+
-				"To keep it as it is, remove the from of volume %s.", claim.Name, a.Target, volume)
+			"PVC %s existed before this policy could prepare it, and may hold data, so it is not filled. Its sources are intact. "+
+				"If it has nothing worth keeping, scale %s to 0, delete the PVC, wait for the condition Prepared, and scale up. "+
+				"To keep it as it is, remove `from` from volume %s.", claim.Name, a.Target, volume)
 	}
 	if !model.MayMove(a.Policy, volume) {
 		return report.Stall(v1alpha1.ReasonMoveNotAllowed, "Volume %s is to be filled from others, which copies data. Set %s.",
@@ -154,7 +154,7 @@ func (a *Assessment) cannotFill(volume string, claim *corev1.PersistentVolumeCla
 		switch {
 		case other == nil:
 		case other.DeletionTimestamp != nil:
-			return report.Progressing("Claim %s is being deleted.", other.Name)
+			return report.Progressing("PVC %s is being deleted.", other.Name)
 		case model.IsBlock(other):
 			return blockVolume(other)
 		}
@@ -169,15 +169,15 @@ func (a *Assessment) unsafeToUpgrade(volume v1alpha1.Volume, claim *corev1.Persi
 	}
 	if claim != nil && (!ptr.Equal(cmp.Or(volume.StorageClassName, model.ClassOf(claim)), model.ClassOf(claim)) ||
 		(volume.Size != nil && claim.Spec.Resources.Requests.Storage().Cmp(*volume.Size) > 0)) {
-		return report.Stall(v1alpha1.ReasonInvalidSpec, "Claim %s waits to be filled with another class or a larger size than is declared now. "+
-			"Delete that claim, which has no volume yet.", claim.Name)
+		return report.Stall(v1alpha1.ReasonInvalidSpec, "PVC %s waits to be filled with another StorageClass or a larger size than is declared now. "+
+			"Delete that PVC, which has no volume yet.", claim.Name)
 	}
 	// Stowage's own recreate keeps the claims. Any other upgrade may delete the set, and with it all that it owns.
 	for _, source := range sources {
 		owned := slices.ContainsFunc(source.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == a.Target.Kind })
 		if owned && len(a.Target.Reshaped) == 0 {
-			return report.Stall(v1alpha1.ReasonSourceNotRetained, "Claim %s would be deleted with %s, before volume %s is filled from it. "+
-				"Set the set's persistentVolumeClaimRetentionPolicy.whenDeleted to Retain.", source.Name, a.Target, volume.Name)
+			return report.Stall(v1alpha1.ReasonSourceNotRetained, "PVC %s would be deleted with %s, before volume %s is filled from it. "+
+				"Set the StatefulSet's persistentVolumeClaimRetentionPolicy.whenDeleted to Retain.", source.Name, a.Target, volume.Name)
 		}
 	}
 	return nil
@@ -218,7 +218,7 @@ func (a *Assessment) losesVolume() *report.Report {
 	for _, volume := range a.Former {
 		if !slices.ContainsFunc(a.Policy.Spec.Volumes, func(v v1alpha1.Volume) bool { return a.Target.Has(v.Name) && model.HasSource(v, volume) }) {
 			return report.Stall(v1alpha1.ReasonDataLeftBehind,
-				"Pod %s is not restarted, as it would lose claim %s and start on volume %s, which does not have its data. "+
+				"Pod %s is not restarted, as it would lose PVC %s and start on volume %s, which does not have its data. "+
 					"Give %s its earlier claim templates back or, to do without the data, give volume %[3]s mayStart: [Empty] in spec.volumes.",
 				pod.Name, a.ClaimName(volume), unvouched[0], a.Target)
 		}

@@ -38,17 +38,17 @@ func (a *Assessment) chooseMove(n *Need) {
 	switch {
 	case !a.Allows(v1alpha1.AllowMove, n.Volume.Name):
 		n.Report = report.Stall(v1alpha1.ReasonMoveNotAllowed,
-			"Claim %s has class %q, but %q is declared. That takes a copy of its data and a restart. "+
-				"%s, or declare the claim's class again.", n.Claim.Name, own, move.StorageClassName, Sentence(a.Remedy(v1alpha1.AllowMove, n.Volume.Name)))
+			"PVC %s has StorageClass %q, but %q is declared. That takes a copy of its data and a restart. "+
+				"%s, or declare the PVC's present StorageClass again.", n.Claim.Name, own, move.StorageClassName, Sentence(a.Remedy(v1alpha1.AllowMove, n.Volume.Name)))
 	case n.Claim.Annotations[v1alpha1.RolledBackAnnotation] == model.Declaration(n.Declared, n.Volume.Class):
 		n.Report = report.Stall(v1alpha1.ReasonRolledBack,
-			"Claim %s was rolled back, so it does not move to what is declared again. Declare what it has now, "+
+			"PVC %s was rolled back, so it is not moved again to match what is declared. Declare what it has now, "+
 				"or remove its annotation %s to repeat the move.", n.Claim.Name, v1alpha1.RolledBackAnnotation)
 	case model.IsBlock(n.Claim):
 		n.Report = blockVolume(n.Claim)
 	case move.StorageClassName != "" && !a.classes.Has(move.StorageClassName):
 		n.Report = report.Stall(v1alpha1.ReasonClassNotFound,
-			"Claim %s is to move to StorageClass %s, which does not exist. Create the class, or declare another.", n.Claim.Name, move.StorageClassName)
+			"PVC %s is to move to StorageClass %s, which does not exist. Create the StorageClass, or declare another.", n.Claim.Name, move.StorageClassName)
 	default:
 		if n.Report = a.classes.SharedDirectory(move.StorageClassName, n.Claim); n.Report == nil {
 			n.moveTo(move)
@@ -66,7 +66,7 @@ func (n Need) AttributesAfterMove() string {
 
 func (n *Need) moveTo(move v1alpha1.ClaimMove) {
 	if n.Idle {
-		n.Report = report.Progressing("Claim %s gets its other volume once a pod uses it.", n.Claim.Name)
+		n.Report = report.Progressing("PVC %s moves to its new volume once a pod uses it.", n.Claim.Name)
 		return
 	}
 	n.Way, n.Move = v1alpha1.ExpansionOffline, &move
@@ -74,7 +74,7 @@ func (n *Need) moveTo(move v1alpha1.ClaimMove) {
 
 func blockVolume(claim *corev1.PersistentVolumeClaim) *report.Report {
 	return report.Stall(v1alpha1.ReasonBlockVolume,
-		"Claim %s is a block device, and Stowage copies only files. It can grow in place; declare its class again, and no lower size.", claim.Name)
+		"PVC %s is a block device, and Stowage copies only files. It can grow in place; declare its present StorageClass again, and no lower size.", claim.Name)
 }
 
 // rollbackFor returns the kept claim that the policy wants a claim to go back to, if there is one.

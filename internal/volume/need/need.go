@@ -95,12 +95,12 @@ func (a *Assessment) unfit(n Need) *report.Report {
 	case n.Claim.DeletionTimestamp != nil && !n.Idle && model.OnNode(pod) && model.UsesClaim(pod, n.Claim.Name) && model.Begun(pod):
 		return eviction.ClaimDeleted(pod, n.Claim)
 	case n.Claim.DeletionTimestamp != nil:
-		return report.Progressing("Claim %s is being deleted.", n.Claim.Name)
+		return report.Progressing("PVC %s is being deleted.", n.Claim.Name)
 	case model.AwaitsFill(n.Claim) && len(model.Override(a.Policy, n.Volume.Name).From) == 0:
-		return report.Stall(v1alpha1.ReasonInvalidSpec, "Claim %s waits to be filled, but volume %s has no from. "+
-			"Put that back in spec.volumes, or delete the claim to start on an empty volume.", n.Claim.Name, n.Volume.Name)
+		return report.Stall(v1alpha1.ReasonInvalidSpec, "PVC %s waits to be filled, but volume %s has no `from`. "+
+			"Put that back in spec.volumes, or delete the PVC to start on an empty volume.", n.Claim.Name, n.Volume.Name)
 	case n.Claim.Status.Phase != corev1.ClaimBound:
-		return report.Progressing("Waiting for claim %s to be bound.", n.Claim.Name)
+		return report.Progressing("Waiting for PVC %s to be bound.", n.Claim.Name)
 	}
 	return nil
 }
@@ -127,9 +127,9 @@ func (a *Assessment) choose(n *Need) {
 func (a *Assessment) chooseWay(n *Need) {
 	switch pod := a.Pod; {
 	case !a.Wanted && pod != nil:
-		n.Report = report.Progressing("Waiting for pod %s to go.", pod.Name)
+		n.Report = report.Progressing("Waiting for pod %s to be deleted.", pod.Name)
 	case n.Stage == model.AwaitingNode && (n.Idle || !model.OnNode(pod)):
-		n.Report = report.Progressing("The filesystem of claim %s grows when pod %s mounts it.", n.Claim.Name, a.PodName)
+		n.Report = report.Progressing("The filesystem of PVC %s grows when pod %s mounts it.", n.Claim.Name, a.PodName)
 	case n.Infeasible:
 		n.Report = n.impossible()
 	case n.Stage == model.AwaitingNode:
@@ -140,11 +140,11 @@ func (a *Assessment) chooseWay(n *Need) {
 }
 
 func (n Need) impossible() *report.Report {
-	remedy := "The driver calls the request impossible. Declare a size that it can give, above the claim's capacity."
+	remedy := "The driver reports the request as infeasible. Declare a size that it supports, above the PVC's capacity."
 	if n.Stage != model.Requested {
-		remedy = "The node calls the request impossible. Repair the filesystem or the node's driver: `kubectl describe pvc " + n.Claim.Name + "` has its errors."
+		remedy = "The node reports the request as infeasible. Repair the filesystem or the node's driver: `kubectl describe pvc " + n.Claim.Name + "` has its errors."
 	} else if n.HasDeclared() {
-		remedy = "The driver calls the request impossible. Set autoGrow.limit to a size that it can give."
+		remedy = "The driver reports the request as infeasible. Set autoGrow.limit to a size that it supports."
 	}
 	return model.ExpansionFailed(n.Claim.Name, n.Growth, remedy)
 }
@@ -155,16 +155,16 @@ func (a *Assessment) chooseByClass(n *Need) {
 	switch {
 	case name == "":
 		n.Report = report.Stall(v1alpha1.ReasonClassNotExpandable,
-			"Claim %s has no StorageClass, so Kubernetes cannot grow it to %s. %s, or declare its present size again.",
+			"PVC %s has no StorageClass, so Kubernetes cannot grow it to %s. %s, or declare its present size again.",
 			n.Claim.Name, &n.Size, Sentence(a.Remedy(v1alpha1.AllowMove, n.Volume.Name)))
 	case class == nil:
 		n.Report = report.Stall(v1alpha1.ReasonClassNotFound,
-			"Claim %s cannot grow to %s, because its StorageClass %s is gone. Create the class again, with allowVolumeExpansion: true.",
+			"PVC %s cannot grow to %s, because its StorageClass %s is gone. Create the StorageClass again, with allowVolumeExpansion: true.",
 			n.Claim.Name, &n.Size, name)
 	case n.Stage == model.Unasked && !ptr.Deref(class.AllowVolumeExpansion, false):
 		n.Report = report.Stall(v1alpha1.ReasonClassNotExpandable,
-			"Claim %s cannot grow to %s, because StorageClass %s does not allow expansion. "+
-				"Set allowVolumeExpansion: true on the class if its driver can expand, %s, or declare the present size again.",
+			"PVC %s cannot grow to %s, because StorageClass %s does not allow expansion. "+
+				"Set allowVolumeExpansion: true on the StorageClass if its driver can expand, %s, or declare the present size again.",
 			n.Claim.Name, &n.Size, name, a.Remedy(v1alpha1.AllowMove, n.Volume.Name))
 	case n.Idle || a.classes.GrowsOnlineFor(n.Volume, class):
 		a.onlineUnlessFailed(n)
@@ -172,7 +172,7 @@ func (a *Assessment) chooseByClass(n *Need) {
 		n.Way = v1alpha1.ExpansionOffline
 	default:
 		n.Report = report.Stall(v1alpha1.ReasonRestartNotAllowed,
-			"Claim %s (class %s) is taken to grow only while detached, which restarts its pod. %s or, "+
+			"PVC %s (StorageClass %s) is assumed to grow only while detached, which restarts its pod. %s or, "+
 				"if the driver can grow an attached volume, set expansion: Online for volume %s in spec.volumes.",
 			n.Claim.Name, name, Sentence(a.Remedy(v1alpha1.AllowRestart, n.Volume.Name)), n.Volume.Name)
 	}

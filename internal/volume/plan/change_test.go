@@ -128,9 +128,9 @@ func TestStepsUpToTheEviction(t *testing.T) {
 		"the pod is gone":            {given{evicting, podGone("db-2")}, "Record Pending Progressing", "replaced"},
 		"a second edit arrives":      {given{held, resize("data", "3Gi")}, cancelled, "has changed"},
 		"the size is taken back":     {given{held, resize("data", "1Gi")}, cancelled, "has changed"},
-		"the claim has grown":        {given{held, grownTo("2Gi", "data-db-2")}, cancelled, "something else"},
+		"the claim has grown":        {given{held, grownTo("2Gi", "data-db-2")}, cancelled, "need a different change"},
 		"another volume is edited": {
-			given{onClass("data", offline), onClass("wal", offline), grow, planned, resize("wal", "2Gi")}, cancelled, "something else",
+			given{onClass("data", offline), onClass("wal", offline), grow, planned, resize("wal", "2Gi")}, cancelled, "need a different change",
 		},
 		"a filesystem is growing": {
 			given{onClass("data", offline), onClass("wal", online), grow, planned, resize("wal", "2Gi"), asked("wal-db-2", "2Gi"),

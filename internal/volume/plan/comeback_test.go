@@ -38,7 +38,7 @@ func TestAPodThatCouldNotComeBackInTimeKeepsRunning(t *testing.T) {
 		}, "ClaimDeleted", "wal-db-0"},
 		"its volume is deleted": {nil, func(s *site) {
 			s.volumes[s.claims["wal-db-0"].Spec.VolumeName].DeletionTimestamp = new(metav1.NewTime(s.now))
-		}, "ClaimDeleted", "PersistentVolume"},
+		}, "ClaimDeleted", "PV pv-"},
 		"its node is cordoned": {cold, func(s *site) { s.cordoned = true }, "NodeUnavailable", "kubectl uncordon node"},
 		"that happens once the mover has caught up": {nil, func(s *site) {
 			s.until(func() bool { return kube.Ready(s.mover()) })
@@ -62,7 +62,7 @@ func TestAPodThatCouldNotComeBackInTimeKeepsRunning(t *testing.T) {
 			limitDowntime(s, time.Minute, "")
 			s.settle(s.everyone)
 			s.now = s.now.Add(3 * time.Minute)
-		}, "DowntimeTooLong", "taken to be full"},
+		}, "DowntimeTooLong", "assumed to be full"},
 		"a warm pass takes too long": {nil, func(s *site) { s.progress.FinalMillis = 1500e3 }, "DowntimeTooLong", "down for about 25m3s"},
 		"a mover that says nothing took too long": {nil, func(s *site) {
 			s.progress = mover.Progress{}

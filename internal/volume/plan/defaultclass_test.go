@@ -104,7 +104,7 @@ func TestClaimsOfATemplateThatNamesNoClass(t *testing.T) {
 				movesTo = next.Create[0].Spec.Moves[0].StorageClassName
 			}
 			said := next.Report.Message
-			if movesTo != c.movesTo || !strings.Contains(said, c.says) || (c.says == "" && strings.Contains(said, "declares no class")) {
+			if movesTo != c.movesTo || !strings.Contains(said, c.says) || (c.says == "" && strings.Contains(said, "declares no StorageClass")) {
 				t.Errorf("moves to %q and says %q, want %q and %q", movesTo, said, c.movesTo, c.says)
 			}
 			if forgets := len(next.FormerClasses) > 0; forgets != c.forgets {

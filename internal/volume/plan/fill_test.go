@@ -99,9 +99,9 @@ func TestWhatIsFilled(t *testing.T) {
 		"the set would take its sources along": {given{merge, ownedBySet("wal-db-0")}, "", "SourceNotRetained", "wal-db-0"},
 		"a recreate would not":                 {given{merge, ownedBySet("wal-db-0"), templatePending("all", online)}, fill("2Gi/online<data<wal"), progressing, ""},
 		"a waiting claim has a class that is no longer wanted": {
-			given{merge, placeholder("2Gi", online), editFill(func(v *v1alpha1.Volume) { v.StorageClassName = new(fixed) })}, "", "InvalidSpec", "Delete that claim"},
+			given{merge, placeholder("2Gi", online), editFill(func(v *v1alpha1.Volume) { v.StorageClassName = new(fixed) })}, "", "InvalidSpec", "Delete that PVC"},
 		"or too large a size": {
-			given{merge, placeholder("2Ti", online), editFill(func(v *v1alpha1.Volume) { v.Size = new(resource.MustParse("2Gi")) })}, "", "InvalidSpec", "Delete that claim"},
+			given{merge, placeholder("2Ti", online), editFill(func(v *v1alpha1.Volume) { v.Size = new(resource.MustParse("2Gi")) })}, "", "InvalidSpec", "Delete that PVC"},
 		"a waiting claim has its say":   {given{merge, placeholder("5Gi", fixed)}, fill("5Gi/fixed<data<wal"), progressing, ""},
 		"a source counts once":          {given{merge, filledFrom(into("data", "a"), into("data", "b"))}, fill("1Gi/online<data<data"), progressing, ""},
 		"an absent source is left out":  {given{merge, filledFrom(into("tier", "tier"), into("wal", "wal"))}, fill("1Gi/offline<wal"), progressing, ""},
@@ -117,12 +117,12 @@ func TestWhatIsFilled(t *testing.T) {
 		"below Move":              {given{merge, allow(v1alpha1.AllowRestart)}, "", "MoveNotAllowed", "Set spec.allow to Move"},
 		"too late":                {given{merge, upgradedFirst}, "", "DestinationNotEmpty", "scale StatefulSet db to 0"},
 		"from a block device":     {given{merge, block("wal-db-0")}, "", "BlockVolume", "wal-db-0"},
-		"every source is absent":  {given{filledFrom(into("typo", ""))}, "", "UnknownVolume", "Correct its from"},
+		"every source is absent":  {given{filledFrom(into("typo", ""))}, "", "UnknownVolume", "Correct its `from`"},
 		"from itself":             {given{filledFrom(into("all", ""))}, "", "InvalidSpec", "from itself"},
 		"the same path twice":     {given{merge, filledFrom(into("data", "a"), into("wal", "a/"))}, "", "InvalidSpec", "overlap"},
 		"a path within another":   {given{merge, filledFrom(into("data", "a/b"), into("wal", "a"))}, "", "InvalidSpec", "overlap"},
 		"a path beside the root":  {given{merge, filledFrom(into("data", ""), into("wal", "wal"))}, "", "InvalidSpec", "overlap"},
-		"its from was taken away": {given{merge, placeholder("2Gi", online), templateAdded("all", online), podReplaced("db-0"), override()}, "", "InvalidSpec", "has no from"},
+		"its from was taken away": {given{merge, placeholder("2Gi", online), templateAdded("all", online), podReplaced("db-0"), override()}, "", "InvalidSpec", "has no `from`"},
 	})
 }
 

@@ -22,8 +22,8 @@ func TestWhatAFinalRecreateWaitsFor(t *testing.T) {
 		says          string
 	}{
 		"nothing, though no claim has grown": {nil, time.Minute, time.Minute, ""},
-		"a policy that has only just gone":   {nil, time.Second, time.Minute, "left alone for 1m"},
-		"a pod that has just restarted":      {given{podReplaced("db-1"), kubeletActs("db-1")}, time.Hour, time.Minute, "left alone"},
+		"a policy that has only just gone":   {nil, time.Second, time.Minute, "unchanged for 1m"},
+		"a pod that has just restarted":      {given{podReplaced("db-1"), kubeletActs("db-1")}, time.Hour, time.Minute, "been unchanged"},
 		"neither, in an uninstall":           {given{podReplaced("db-1"), kubeletActs("db-1")}, 0, 0, ""},
 		"a pod that is not Ready":            {given{crashLoops("db-1")}, time.Hour, 0, "pod db-1"},
 		"for good, unless a user opts out":   {given{crashLoops("db-1")}, time.Hour, 0, "annotate statefulset db stowage.dev/wish-"},

@@ -46,7 +46,7 @@ func (s State) invalidSelection() *report.Report {
 	}
 	if len(s.Selection.Claims) == 0 {
 		return report.Stall(v1alpha1.ReasonTargetNotFound,
-			"No claim in this namespace has the labels %s. Label the claims, or correct spec.target.claimSelector.",
+			"No PVC in this namespace has the labels %s. Label the PVCs, or correct spec.target.claimSelector.",
 			report.Clip(metav1.FormatLabelSelector(selector), report.MaxQuote))
 	}
 	return nil
@@ -58,23 +58,23 @@ func (s State) absurdSize() *report.Report {
 	check := func(kind string, claim *corev1.PersistentVolumeClaim) {
 		for _, sizes := range []corev1.ResourceList{claim.Spec.Resources.Requests, claim.Status.Capacity, claim.Status.AllocatedResources} {
 			if err := untrusted.CheckQuantity(sizes.Storage().String()); err != nil {
-				faults = append(faults, report.Stall(v1alpha1.ReasonInvalidSpec, "%s %s has to be replaced, as %s. Make it again with another resources.requests.storage, "+
+				faults = append(faults, report.Stall(v1alpha1.ReasonInvalidSpec, "%s %s has to be replaced, as %s. Recreate it with another resources.requests.storage, "+
 					"or take it out of spec.target.", kind, claim.Name, report.Quote(err)))
 			}
 		}
 	}
 	for _, selected := range s.Selection.Claims {
-		check("Claim", selected.Claim)
+		check("PVC", selected.Claim)
 	}
 	for _, set := range s.Sets {
 		for i := range set.Spec.VolumeClaimTemplates {
 			check("Template", &set.Spec.VolumeClaimTemplates[i])
 		}
 		for _, claim := range set.Claims {
-			check("Claim", claim)
+			check("PVC", claim)
 		}
 		for _, claim := range set.Kept {
-			check("Claim", claim)
+			check("PVC", claim)
 		}
 	}
 	if len(faults) == 0 {

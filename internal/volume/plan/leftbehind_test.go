@@ -133,7 +133,7 @@ func TestWhichEditsLeaveDataBehind(t *testing.T) {
 		"meant for a claim that isn't": {given{renamed, mayStartOn("disk", stale)}, "mayStart: [Empty]"},
 		"of a volume with no claims":   {given{renamed, claimGone("data-db-0", "data-db-1", "data-db-2")}, ""},
 		"with only a scaled-down one":  {given{laidOut("data:/data"), scaledDown(0), claimGone("data-db-0", "data-db-1"), editedTo("disk:/data")}, "data-db-2"},
-		"with a new path":              {given{onData, editedTo("disk:/var/db")}, "lose claim data-db-0"},
+		"with a new path":              {given{onData, editedTo("disk:/var/db")}, "lose PVC data-db-0"},
 		"with both":                    {given{onData, editedTo("disk:/var/db"), carried("disk", into("data", "db"))}, ""},
 		"with a subPath":               {given{onePod, laidOut("data:/data:db"), editedTo("disk:/data/")}, "{volume: data, subPath: db}"},
 		"with its container's": {given{onePod, laidOut("data:/data"), editSet(func(s *statefulset.Set) { s.Spec.Template.Spec.Containers[0].Name = "old" }),
@@ -152,23 +152,23 @@ func TestWhichEditsLeaveDataBehind(t *testing.T) {
 		"which is meant":                 {given{onData, editedTo("scratch:/data"), mayStartOn("scratch", empty)}, ""},
 		"for a share":                    {given{onData, editedTo("nfs:/data")}, "volume nfs mayStart: [Stale]"},
 		"that bares an outer volume":     {given{onePod, laidOut("data:/data", "wal:/data/wal"), editedTo("data:/data")}, "volume data mayStart: [Stale]"},
-		"of a directory once split off":  {given{split, editedTo("data:/data")}, "gone on in volume wal"},
+		"of a directory once split off":  {given{split, editedTo("data:/data")}, "newer data is in volume wal"},
 		"as that is renamed":             {given{split, editedTo("data:/data", "log:/wal"), carried("log", into("wal", ""))}, ""},
 		"a rename that no pod has made":  {given{renamed, recreated, editedTo("data:/data")}, ""},
-		"a rename that one has":          {given{onData, laidOut("disk:/data"), editedTo("data:/data")}, "old data of claim data-db-0"},
+		"a rename that one has":          {given{onData, laidOut("disk:/data"), editedTo("data:/data")}, "old data of PVC data-db-0"},
 		"for which Empty does not vouch": {given{onData, laidOut("disk:/data"), editedTo("data:/data"), mayStartOn("data", empty)}, "mayStart: [Stale]"},
 
 		"a merge":                     {given{merge, laidOut(apart...), editedTo("all:/srv")}, ""},
 		"with no from":                {given{merge, override(), laidOut(apart...), editedTo("all:/srv")}, "from: [{volume: data, path: data}, {volume: wal, path: wal}]"},
 		"that forgets a source":       {given{merge, filledFrom(into("data", "data")), laidOut(apart...), editedTo("all:/srv")}, "at /srv/wal"},
-		"going back":                  {given{merged, editedTo(apart...)}, "old data of claim data-db-0 at /srv/data"},
+		"going back":                  {given{merged, editedTo(apart...)}, "old data of PVC data-db-0 at /srv/data"},
 		"beside the merged volume":    {given{merged, editedTo("all:/srv", "data:/old")}, ""},
 		"with the sources deleted":    {given{merged, cleanUp, editedTo(apart...)}, "from: [{volume: all, subPath: data}]"},
 		"with the data carried":       {given{merged, cleanUp, fillBack, editedTo(apart...)}, ""},
-		"but the old claims in place": {given{merged, fillBack, editedTo(apart...)}, "delete the old claims of data"},
+		"but the old claims in place": {given{merged, fillBack, editedTo(apart...)}, "delete the old PVCs of data"},
 		"to the old data, as meant":   {given{merged, mayStartOn("data", stale), mayStartOn("wal", stale), editedTo(apart...)}, ""},
-		"a second merge":              {given{wentBack, editedTo("all:/srv")}, "old data of claim all-db-0"},
-		"under other paths":           {given{wentBack, editedTo("all:/klio")}, "old data of claim all-db-0"},
+		"a second merge":              {given{wentBack, editedTo("all:/srv")}, "old data of PVC all-db-0"},
+		"under other paths":           {given{wentBack, editedTo("all:/klio")}, "old data of PVC all-db-0"},
 		"with the old copy deleted":   {given{wentBack, claimGone("all-db-0"), editedTo("all:/srv")}, ""},
 	})
 }
@@ -187,7 +187,7 @@ func TestWhichRemovalsLeaveDataBehind(t *testing.T) {
 		"after its mount":             {given{onData, unmounted, editedTo()}, "volume data mayStart: [Empty]"},
 		"for settings":                {given{onData, editedTo("settings:/data")}, "volume data mayStart: [Empty]"},
 		"for its own claim":           {given{onData, editedTo("named:/db")}, ""},
-		"one of two":                  {given{two, editedTo("wal:/srv/wal")}, "lose claim data-db-0"},
+		"one of two":                  {given{two, editedTo("wal:/srv/wal")}, "lose PVC data-db-0"},
 		"that is meant":               {given{two, editedTo("wal:/srv/wal"), mayStartOn("data", empty)}, ""},
 		"that nothing mounts":         {given{two, unmounted, editedTo("data:/srv/data")}, ""},
 		"that never had a volume":     {given{two, unbound("wal-db-0"), editedTo("data:/srv/data")}, ""},
@@ -203,12 +203,12 @@ func TestAMistypedSourceStartsNoPodEmpty(t *testing.T) {
 	mistyped := all(onData, carried("wal", into("typo", "")), editedTo("data:/data", "wal:/wal"))
 	meant := editFill(func(v *v1alpha1.Volume) { v.MayStart = []v1alpha1.VolumeState{v1alpha1.VolumeEmpty} })
 	runLayoutCases(t, template.CheckEdit, map[string]layoutCase{
-		"the edit is refused": {given{mistyped}, "Correct its from"},
+		"the edit is refused": {given{mistyped}, "Correct its `from`"},
 		"unless it is meant":  {given{mistyped, meant}, ""},
 	})
 	runPolicyCases(t, map[string]policyCase{
-		"a pending edit stalls":       {given{mistyped}, "", "UnknownVolume", "Correct its from"},
-		"no pod is restarted into it": {given{mistyped, recreated}, "", "UnknownVolume", "Correct its from"},
+		"a pending edit stalls":       {given{mistyped}, "", "UnknownVolume", "Correct its `from`"},
+		"no pod is restarted into it": {given{mistyped, recreated}, "", "UnknownVolume", "Correct its `from`"},
 		"but for one that may be":     {given{mistyped, meant, recreated}, "db-0-1 Replace", progressing, ""},
 		"deleted sources are no typo": {given{merged, cleanUp}, "", satisfied, ""},
 	})
@@ -241,21 +241,21 @@ func TestWhichSetsMayBeMade(t *testing.T) {
 		"with the filled claim deleted":  {given{merged, claimGone("all-db-0"), remadeWith("all:/srv")}, ""},
 		"back before its fill":           {given{merge, placeholder("2Gi", online), remadeWith(apart...)}, ""},
 		"back from one that came late":   {given{merge, laidOut("all:/srv"), remadeWith(apart...)}, ""},
-		"back after its fill":            {given{merged, remadeWith(apart...)}, "gone on in volume all"},
-		"with no from any more":          {given{merged, override(), remadeWith(apart...)}, "gone on in volume all"},
+		"back after its fill":            {given{merged, remadeWith(apart...)}, "newer data is in volume all"},
+		"with no from any more":          {given{merged, override(), remadeWith(apart...)}, "newer data is in volume all"},
 		"with the sources deleted":       {given{merged, cleanUp, remadeWith(apart...)}, "mayStart: [Empty]"},
 		"the same, once it is back":      {given{wentBack, remadeWith(apart...)}, ""},
-		"a second upgrade":               {given{wentBack, remadeWith("all:/srv")}, "old data of claim all-db-0"},
-		"after going back to empty ones": {given{merged, cleanUp, laidOut(apart...), annotationsMade, remadeWith("all:/srv")}, "old data of claim all-db-0"},
-		"a second split":                 {given{split, laidOut("data:/data"), annotationsMade, remadeWith("data:/data", "wal:/wal")}, "old data of claim wal-db-0"},
+		"a second upgrade":               {given{wentBack, remadeWith("all:/srv")}, "old data of PVC all-db-0"},
+		"after going back to empty ones": {given{merged, cleanUp, laidOut(apart...), annotationsMade, remadeWith("all:/srv")}, "old data of PVC all-db-0"},
+		"a second split":                 {given{split, laidOut("data:/data"), annotationsMade, remadeWith("data:/data", "wal:/wal")}, "old data of PVC wal-db-0"},
 		"a recreate ahead of its fill":   {given{merge, laidOut(apart...), editedTo("all:/srv")}, "empty volume"},
 		"one that follows it":            {given{merge, laidOut(apart...), placeholder("2Gi", online), editedTo("all:/srv")}, ""},
 	})
 }
 
 func TestASecondUpgradeIsPreparedAfresh(t *testing.T) {
-	expectReport(t, *decided(t, given{wentBack}).Prepared, "DataLeftBehind", "Delete that claim")
-	expectReport(t, *decided(t, given{merged, fillBack}).Prepared, "DataLeftBehind", "claim data-db-0")
+	expectReport(t, *decided(t, given{wentBack}).Prepared, "DataLeftBehind", "Delete that PVC")
+	expectReport(t, *decided(t, given{merged, fillBack}).Prepared, "DataLeftBehind", "PVC data-db-0")
 	const fill = "db-0-1 Fill all=2Gi/online<data<wal"
 	runPolicyCases(t, map[string]policyCase{
 		"the old copy is left alone":     {given{wentBack}, "", satisfied, ""},
@@ -270,7 +270,7 @@ func TestASecondUpgradeIsPreparedAfresh(t *testing.T) {
 func TestAPodIsNotRestartedIntoARename(t *testing.T) {
 	renamed := all(onData, editedTo("disk:/data"), recreated)
 	runPolicyCases(t, map[string]policyCase{
-		"that nothing vouches for": {given{renamed}, "", "DataLeftBehind", "lose claim data-db-0"},
+		"that nothing vouches for": {given{renamed}, "", "DataLeftBehind", "lose PVC data-db-0"},
 		"unless it is meant":       {given{renamed, mayStartOn("disk", v1alpha1.VolumeEmpty)}, "db-0-1 Replace", progressing, ""},
 	})
 }

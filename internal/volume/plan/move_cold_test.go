@@ -52,17 +52,17 @@ func TestWhenACopyIsCold(t *testing.T) {
 		"the device is busy":          {v1alpha1.CopyAuto, refusing(deviceBusy), 2, "", "(/dev/sdb already mounted or mount point busy)"},
 		"a driver has its own words":  {"", refusing("rpc error: code = Internal desc = one at a time"), 2, "", "one at a time"},
 		"SELinux refuses":             {"", func(s *site) { s.selinux = true }, 2, "", "SELinux"},
-		"the driver is known for it":  {"", onTopoLVM, 1, "", "the driver of claim data-db-0"},
+		"the driver is known for it":  {"", onTopoLVM, 1, "", "the driver of PVC data-db-0"},
 		"Warm tries all the same":     {v1alpha1.CopyWarm, onTopoLVM, 1, "", ""},
-		"its class is gone":           {"", drivenBy("topolvm.io"), 1, "", "the driver of claim data-db-0"},
-		"a try would do harm":         {v1alpha1.CopyWarm, drivenBy("linstor.csi.linbit.com"), 0, "WarmCopyRefused", "the driver of claim data-db-0"},
+		"its class is gone":           {"", drivenBy("topolvm.io"), 1, "", "the driver of PVC data-db-0"},
+		"a try would do harm":         {v1alpha1.CopyWarm, drivenBy("linstor.csi.linbit.com"), 0, "WarmCopyRefused", "the driver of PVC data-db-0"},
 		"Warm is refused":             {v1alpha1.CopyWarm, refusing(deviceBusy), 1, "WarmCopyRefused", "already mounted"},
-		"Warm cannot be":              {v1alpha1.CopyWarm, exclusive, 0, "WarmCopyRefused", "claim wal-db-0 is ReadWriteOncePod"},
+		"Warm cannot be":              {v1alpha1.CopyWarm, exclusive, 0, "WarmCopyRefused", "PVC wal-db-0 is ReadWriteOncePod"},
 		"a cold one could not either": {"", ownFSGroup, 1, "CopyFailed", "seLinuxOptions"},
 		"it would take too long": {"", func(s *site) {
 			s.secondMount, s.usage = deviceBusy, model.Sample{Used: 1 << 30}
 			s.declared.MaxDowntime = &metav1.Duration{Duration: 20 * time.Second}
-		}, 1, "DowntimeTooLong", "because claim data-db-0 was not mounted a second time"},
+		}, 1, "DowntimeTooLong", "because PVC data-db-0 was not mounted a second time"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := jobs["move"](t, 1)

@@ -24,7 +24,7 @@ func TestAVolumeThatHoldsDataIsHandedBackAndNotBoundAgain(t *testing.T) {
 			pod := s.pods["db-0"].UID
 			s.leaveSpare(class, map[string]int{"ledger": 1})
 			s.settle(s.everyone)
-			expectReport(t, plan.For(s.policyState()).Report, "DestinationNotEmpty", `pv-spare, which may be somebody else's: it has "ledger". It is handed back`)
+			expectReport(t, plan.For(s.policyState()).Report, "DestinationNotEmpty", `pv-spare, which may hold someone else's data: it has "ledger". The PV is handed back`)
 
 			writes := s.writes
 			s.now = s.now.AddDate(0, 0, 2)
@@ -113,7 +113,7 @@ func TestAVolumeThatNobodyHasSeenIsRetainedIfItsClassSaysSo(t *testing.T) {
 	s.now = s.now.AddDate(0, 0, 2)
 	s.settle(s.everyone)
 
-	expectReport(t, plan.For(s.policyState()).Report, "CopyFailed", unseen.Name+" was not seen to be empty, and is retained. To try again")
+	expectReport(t, plan.For(s.policyState()).Report, "CopyFailed", unseen.Name+" is not known to be empty, and is retained. To try again")
 	s.require(s.volumes[unseen.Name] != nil && len(s.changes) == 1, "it is gone, or another was made")
 }
 

@@ -86,7 +86,7 @@ func TestHowAMoveEnds(t *testing.T) {
 		"nothing goes wrong":         {func(*site) {}, satisfied, "Moved data-db-0 to 1Gi", true},
 		"the data does not fit":      {failing(mover.DoesNotFit, v1alpha1.StepCopying), "DataDoesNotFit", "no luck. Declare a larger size", false},
 		"it no longer fits":          {failing(mover.DoesNotFit, v1alpha1.StepFinishing), "DataDoesNotFit", "no luck", true},
-		"a file cannot be stored":    {failing(mover.Unreadable, v1alpha1.StepCopying), "CopyFailed", "a class whose filesystem can hold it", false},
+		"a file cannot be stored":    {failing(mover.Unreadable, v1alpha1.StepCopying), "CopyFailed", "a StorageClass whose filesystem can hold it", false},
 		"the copy differs":           {failing(mover.Mismatch, v1alpha1.StepFinishing), "CopyFailed", "no luck", true},
 		"anything else":              {failing(mover.Other, v1alpha1.StepCopying), "CopyFailed", "kernel log", false},
 		"five movers are lost":       {moversKilled(5), satisfied, "Moved", true},
@@ -280,7 +280,7 @@ func TestALongHoldEndsWhenItKeepsAHigherPodAway(t *testing.T) {
 	s.untilStep(v1alpha1.StepFinishing)
 	s.set.Spec.Replicas, s.now = new(int32(2)), s.now.Add(time.Minute)
 	s.step()
-	expectReport(t, report.Of(s.changes[firstMove].Status.Conditions), "DisruptionBlocked", "higher pod")
+	expectReport(t, report.Of(s.changes[firstMove].Status.Conditions), "DisruptionBlocked", "pod with a higher ordinal")
 }
 
 func TestANamespaceDeletedInTheMiddleOfASwapLeavesNoVolume(t *testing.T) {
@@ -317,7 +317,7 @@ func TestASetMadeAgainInASwapStallsItAndLosesNothing(t *testing.T) {
 	s.orphanSet()
 	s.applySet()
 	s.settle(s.everyone)
-	expectReport(t, report.Of(s.changes[firstMove].Status.Conditions), "SwapFailed", "Delete that claim")
+	expectReport(t, report.Of(s.changes[firstMove].Status.Conditions), "SwapFailed", "Delete that PVC")
 	s.recover()
 }
 

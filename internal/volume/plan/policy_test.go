@@ -193,7 +193,7 @@ func TestStalls(t *testing.T) {
 		"offline under allow Online":     {given{growOffline, allow("Online")}, "", "RestartNotAllowed", "spec.allow to Restart"},
 		"the template has another class": {given{templateClass(new(offline)), grow}, "", "MoveNotAllowed", `"offline" is declared`},
 		"the policy has another class": {
-			given{override(v1alpha1.Volume{Name: "data", StorageClassName: new(offline)})}, "", "MoveNotAllowed", `has class "online"`,
+			given{override(v1alpha1.Volume{Name: "data", StorageClassName: new(offline)})}, "", "MoveNotAllowed", `has StorageClass "online"`,
 		},
 		"the policy's class does not exist": {
 			given{override(v1alpha1.Volume{Name: "data", StorageClassName: new("fats")})}, "", "ClassNotFound", "fats",
@@ -212,7 +212,7 @@ func TestStalls(t *testing.T) {
 			given{failing, allow("Online"), driverSaid("data-db-2", strings.Repeat("é", 5000))}, "", "ExpansionFailed", "é…. Kubernetes keeps trying",
 		},
 		"no restart makes the impossible possible": {
-			given{failing, driverCalledImpossible("data-db-2")}, "", "ExpansionFailed", "Declare a size that it can give",
+			given{failing, driverCalledImpossible("data-db-2")}, "", "ExpansionFailed", "Declare a size that it supports",
 		},
 		"the node calls it impossible": {
 			given{failing, diskGrew("data-db-2"), nodeSaid("data-db-2", corev1.PersistentVolumeClaimNodeResizeInfeasible, "bad superblock")},

@@ -140,14 +140,14 @@ func TestAReleaseThatIsNotSafeWritesNothing(t *testing.T) {
 		"the old one is": {held, func(s *site) { move(s).OldVolume, s.claims["data-db-0"].Spec.VolumeName = foreign, foreign }, "another namespace"},
 		"the stamp is another's": {midSwap, func(s *site) {
 			s.volumes[move(s).NewVolume].Annotations[v1alpha1.StampAnnotation] = "other"
-		}, "stamp"},
-		"the copy was not committed": {midSwap, func(s *site) { s.changes[firstMove].Status.Committed = false }, "not known to be whole"},
+		}, "not marked as that change's"},
+		"the copy was not committed": {midSwap, func(s *site) { s.changes[firstMove].Status.Committed = false }, "not known to be complete"},
 		"the change is gone":         {midSwap, func(s *site) { delete(s.changes, firstMove) }, "empty one"},
-		"and its fence is still up":  {held, func(s *site) { delete(s.changes, firstMove); s.settle(s.kubernetes) }, "lost its volume"},
+		"and its fence is still up":  {held, func(s *site) { delete(s.changes, firstMove); s.settle(s.kubernetes) }, "lost its PV"},
 		"the record is damaged":      {midSwap, func(s *site) { move(s).Successor = "{" }, "cannot be read"},
 		"a stranger took the name": {midSwap, func(s *site) {
 			s.claims["data-db-0"] = &corev1.PersistentVolumeClaim{ObjectMeta: s.meta("data-db-0")}
-		}, "Something else made"},
+		}, "Something else created"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := jobs["move"](t, 1)

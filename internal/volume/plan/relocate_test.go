@@ -110,7 +110,7 @@ func TestRollbacks(t *testing.T) {
 		"it goes ahead of moves": {given{wanted, toOffline}, rollsBack, progressing, ""},
 		"it is not acknowledged": {given{replaced, rollbackTo(keptName, false)}, "", "RollbackUnavailable", keptName},
 		"the name is unknown":    {given{replaced, rollbackTo("typo", true)}, "", "RollbackUnavailable", "no rollback to typo"},
-		"no pod uses the claim":  {given{wanted, scaledDown(0)}, "", "RollbackUnavailable", "scale the set up"},
+		"no pod uses the claim":  {given{wanted, scaledDown(0)}, "", "RollbackUnavailable", "scale the StatefulSet up"},
 		"below Move":             {given{wanted, allow(v1alpha1.AllowRestart)}, "", "RollbackUnavailable", keptName},
 		"none goes without another": {given{wanted, editPolicy(func(p *v1alpha1.VolumePolicySpec) {
 			p.Rollback = append(p.Rollback, v1alpha1.Rollback{To: "typo", LeaveLaterWritesBehind: true})
@@ -180,7 +180,7 @@ func TestAttributesClasses(t *testing.T) {
 		given                  given
 		modifies, reason, says string
 	}{
-		"one claim goes first":      {given{gold, allow(v1alpha1.AllowOnline)}, "data-db-2=gold", progressing, "attributes class gold"},
+		"one claim goes first":      {given{gold, allow(v1alpha1.AllowOnline)}, "data-db-2=gold", progressing, "VolumeAttributesClass gold"},
 		"the others wait for it":    {given{gold, asking("InProgress", "gold", "")}, "", progressing, "0 of 3"},
 		"then follow together":      {given{gold, oneIsGold}, "data-db-0=gold data-db-1=gold", progressing, "1 of 3"},
 		"the driver refuses":        {given{gold, asking("Infeasible", "gold", "no such tier")}, "", "ModificationFailed", "no such tier"},

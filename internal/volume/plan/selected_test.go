@@ -60,7 +60,7 @@ func TestSelectedClaims(t *testing.T) {
 		"one is not bound":          {given{declared, unbound(filling)}, "data-db-1=2Gi", progressing, "0 of 2"},
 		"the only one is not bound": {given{selectingClaims(filling), unbound(filling)}, "", progressing, "not bound"},
 		"the driver fails":          {given{firstAsked, driverSaid(filling, "no room"), changed}, "", "ExpansionFailed", "no room"},
-		"the size is impossible":    {given{firstAsked, driverCalledImpossible(filling), changed}, "", "ExpansionFailed", "impossible"},
+		"the size is impossible":    {given{firstAsked, driverCalledImpossible(filling), changed}, "", "ExpansionFailed", "infeasible"},
 		"and is taken back":         {given{firstAsked, driverCalledImpossible(filling), changed, overrideSize("1500Mi")}, "data-db-0=1500Mi", progressing, ""},
 		"the driver is silent":      {given{firstAsked, after(15 * time.Minute), changed}, "", "ExpansionFailed", "not answered"},
 		"the kubelet is silent":     {given{firstAsked, diskGrew(filling), changed, after(15 * time.Minute), changed}, "nudged db-0", "ExpansionFailed", "delete pod db-0"},

@@ -184,7 +184,7 @@ func (s *site) recover() {
 	s.require(s.writes == writes, "a settled site is still at work")
 }
 
-var madeElsewhere = regexp.MustCompile(`Something else made claim (\S+) on another volume`)
+var madeElsewhere = regexp.MustCompile(`Something else created PVC (\S+) on another PV`)
 
 func (s *site) followRemedy(report report.Report) {
 	if report.Reason == v1alpha1.ReasonDestinationNotEmpty {

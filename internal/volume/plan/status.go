@@ -66,7 +66,7 @@ func (d *Decision) choose(reports []*report.Report) report.Report {
 			}
 		}
 	}
-	tally := fmt.Sprintf("%d of %d claims have their declared size.", done, inUse)
+	tally := fmt.Sprintf("%d of %d PVCs have their declared size.", done, inUse)
 	switch {
 	case len(reports) == 0:
 		return report.Report{Reason: v1alpha1.ReasonSatisfied, Message: tally}

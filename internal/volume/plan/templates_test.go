@@ -34,7 +34,7 @@ func TestWhenASetIsRecreated(t *testing.T) {
 		"an override is no pending edit": {given: given{overrideSize("2Gi"), allGrown}, reason: "Synced"},
 		"the claims are done":            {given: given{done}, reason: "Recreating"},
 		"the size was lowered":           {given: given{resize("data", "512Mi")}, reason: "Recreating"},
-		"the claims are not done":        {given: given{grow}, reason: pending, says: "its claims are done"},
+		"the claims are not done":        {given: given{grow}, reason: pending, says: "its PVCs have finished changing"},
 		"the policy says Keep":           {given: given{done, templateSync("Keep")}, reason: "TemplateKept"},
 		"another controller owns it":     {given: given{done, ownedByOperator}, reason: "TemplateKept"},
 		"and the policy says Recreate":   {given: given{done, ownedByOperator, templateSync("Recreate")}, reason: "Recreating"},
@@ -52,10 +52,10 @@ func TestWhenASetIsRecreated(t *testing.T) {
 		"OnDelete has a stale status":    {given: given{done, onDelete, editSet(func(s *statefulset.Set) { s.Status.CurrentRevision = "old" })}, reason: "Recreating"},
 		"a pod owns a claim":             {given: given{done, claimOwner(metav1.OwnerReference{Kind: "Pod"})}, reason: pending, says: "owner references"},
 		"an earlier set owns a claim":    {given: given{done, claimOwner(metav1.OwnerReference{Kind: "StatefulSet", Name: "db", UID: "old"})}, reason: pending, says: "owner references"},
-		"it has just been edited":        {given: given{done, written(""), after(20 * time.Second)}, reason: pending, says: "left alone", recheck: 40 * time.Second},
+		"it has just been edited":        {given: given{done, written(""), after(20 * time.Second)}, reason: pending, says: "been unchanged", recheck: 40 * time.Second},
 		"a minute has passed since":      {given: given{done, written(""), after(time.Minute)}, reason: "Recreating"},
 		"only its status was written":    {given: given{done, written("status")}, reason: "Recreating"},
-		"a pod has just been restarted":  {given: given{done, podReplaced("db-1"), kubeletActs("db-1")}, reason: pending, says: "left alone", recheck: time.Minute},
+		"a pod has just been restarted":  {given: given{done, podReplaced("db-1"), kubeletActs("db-1")}, reason: pending, says: "been unchanged", recheck: time.Minute},
 	} {
 		t.Run(name, func(t *testing.T) {
 			next := decided(t, c.given)

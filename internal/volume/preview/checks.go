@@ -78,7 +78,7 @@ func (r *rehearsal) chargeNewVolume(claim string, move v1alpha1.ClaimMove) *repo
 	defer r.charge(request)
 	for i, quota := range r.Quotas {
 		if model.QuotaShortfall(r.Quotas[i:i+1], []model.SizeRequest{request}) != nil {
-			return report.Stall(v1alpha1.ReasonQuotaExceeded, "ResourceQuota %s has no room for the %s of claim %s's new volume, beside the old ones. "+
+			return report.Stall(v1alpha1.ReasonQuotaExceeded, "ResourceQuota %s has no room for the %s of PVC %s's new volume, beside the old ones. "+
 				"Raise the quota with `kubectl edit resourcequota`.", quota.Name, &move.Size, claim)
 		}
 	}
@@ -105,7 +105,7 @@ func (r *rehearsal) misfit(claim string, size resource.Quantity, sources ...*cor
 	if bytes <= size.Value()/100*(100-transfer.MinFreePercent) {
 		return nil
 	}
-	return report.Stall(v1alpha1.ReasonDataDoesNotFit, "Claim %s is to hold %dMi, and its new volume of %s must have %d%% free. Declare a larger size, or delete some data.",
+	return report.Stall(v1alpha1.ReasonDataDoesNotFit, "PVC %s is to hold %dMi, and its new volume of %s must have %d%% free. Declare a larger size, or delete some data.",
 		claim, bytes>>20, &size, transfer.MinFreePercent)
 }
 

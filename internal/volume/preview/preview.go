@@ -122,7 +122,7 @@ func Of(state Input) Preview { return rehearse(state).run((*rehearsal).followLin
 func (r *rehearsal) run(skipAhead func(*rehearsal, *plan.Decision)) Preview {
 	if r.Policy.Spec.Paused {
 		r.Policy.Spec.Paused = false
-		r.preview.block(report.Stall(v1alpha1.ReasonPaused, "VolumePolicy %s is paused. `kubectl stowage resume %[1]s` lets it go on.", r.Policy.Name))
+		r.preview.block(report.Stall(v1alpha1.ReasonPaused, "VolumePolicy %s is paused. Resume it with `kubectl stowage resume %[1]s`.", r.Policy.Name))
 	}
 	r.finishUnderWay()
 	next := plan.Decide(r.State)
@@ -176,7 +176,7 @@ func (r *rehearsal) conclude(last plan.Plan) {
 			r.preview.Steps = append(r.preview.Steps,
 				Step{Way: WayBlocked, Pod: row.Pod, Volume: row.Volume, Claim: row.Name, From: row.Capacity, To: &row.Declared})
 		case row.Idle && row.State == v1alpha1.ClaimPending && r.preview.Waits == "":
-			r.preview.Waits = fmt.Sprintf("Claim %s changes once a pod uses it.", row.Name)
+			r.preview.Waits = fmt.Sprintf("PVC %s changes once a pod uses it.", row.Name)
 		case row.State == v1alpha1.ClaimSatisfied && claim != nil && claim.Spec.Resources.Requests.Storage().Cmp(row.Declared) > 0:
 			r.preview.Larger = append(r.preview.Larger, row)
 		}

@@ -165,7 +165,7 @@ func (r *rehearsal) carryOut(next plan.Plan) bool {
 		step := Step{Way: WayRecreate, StatefulSet: set.Name, Reshapes: statefulset.Reshaping(set)}
 		pod := set.Spec.Template
 		if err := pending.CarryOut(set); err != nil {
-			r.preview.block(report.Stall(v1alpha1.ReasonRecreateFailed, "StatefulSet %s cannot get its new claim templates: %s. Take the edit of its volumeClaimTemplates back.", set.Name, report.Quote(err)))
+			r.preview.block(report.Stall(v1alpha1.ReasonRecreateFailed, "StatefulSet %s cannot get its new claim templates: %s. Revert the edit of its volumeClaimTemplates.", set.Name, report.Quote(err)))
 			continue
 		}
 		statefulset.StageUpdate(set, pod)

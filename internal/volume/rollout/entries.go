@@ -46,7 +46,7 @@ func (in Input) checkEntries() entries {
 			fault.report, fault.stray = e.unknown(volume), true
 		case class != nil && !in.Classes.Has(*class):
 			fault.report = report.Stall(v1alpha1.ReasonClassNotFound,
-				"Volume %s names StorageClass %s, which does not exist. Create the class, or correct spec.volumes.", volume.Name, *class)
+				"Volume %s names StorageClass %s, which does not exist. Create the StorageClass, or correct spec.volumes.", volume.Name, *class)
 		}
 		if fault.report != nil {
 			e.faults = append(e.faults, fault)

@@ -18,12 +18,12 @@ import (
 func invalidFill(volume v1alpha1.Volume, targets []*target.Target, templates map[string]bool) *report.Report {
 	for i, source := range volume.From {
 		if source.Volume == volume.Name {
-			return report.Stall(v1alpha1.ReasonInvalidSpec, "Volume %s is to be filled from itself. Correct its from in spec.volumes.", volume.Name)
+			return report.Stall(v1alpha1.ReasonInvalidSpec, "Volume %s is to be filled from itself. Correct its `from` in spec.volumes.", volume.Name)
 		}
 		for _, other := range volume.From[:i] {
 			if model.Within(source.Path, other.Path) || model.Within(other.Path, source.Path) {
 				return report.Stall(v1alpha1.ReasonInvalidSpec, "Volume %s is to be filled at the paths %q and %q, which overlap. "+
-					"Give each entry of its from a directory of its own.", volume.Name, other.Path, source.Path)
+					"Give each entry of its `from` a directory of its own.", volume.Name, other.Path, source.Path)
 			}
 		}
 	}
@@ -32,7 +32,7 @@ func invalidFill(volume v1alpha1.Volume, targets []*target.Target, templates map
 		slices.ContainsFunc(targets, func(t *target.Target) bool { return need.Gains(t, volume.Name) })
 	if startsEmpty || (len(volume.From) > 0 && !templates[volume.Name] && len(need.AbsentSources(volume, targets)) == len(volume.From)) {
 		return report.Stall(v1alpha1.ReasonUnknownVolume,
-			"Volume %s is to be filled from others, but no targeted StatefulSet has a claim of any of them. Correct its from in spec.volumes.", volume.Name)
+			"Volume %s is to be filled from others, but no targeted StatefulSet has a PVC of any of them. Correct its `from` in spec.volumes.", volume.Name)
 	}
 	return nil
 }
@@ -111,7 +111,7 @@ func (r *Rollout) Prepared(reason string) *report.Report {
 		absent = append(absent, need.AbsentSources(volume, r.Targets)...)
 	}
 	if len(absent) > 0 {
-		prepared.Message += " These sources have no claims, and are left out: " + strings.Join(absent, ", ") + "."
+		prepared.Message += " These sources have no PVCs, and are left out: " + strings.Join(absent, ", ") + "."
 	}
 	return prepared
 }

@@ -67,6 +67,6 @@ func (r *Rollout) noRollback(to string) *report.Report {
 		}
 	}
 	return report.Stall(v1alpha1.ReasonRollbackUnavailable,
-		"There is no rollback to %s: it is not in status.replaced, or no pod uses the claim that it would replace. "+
-			"Correct or remove the entry in spec.rollback, or scale the set up.", to)
+		"There is no rollback to %s: it is not in status.replaced, or no pod uses the PVC that it would replace. "+
+			"Correct or remove the entry in spec.rollback, or scale the StatefulSet up.", to)
 }

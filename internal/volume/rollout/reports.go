@@ -37,7 +37,7 @@ func (w *TargetWork) Reports() []*report.Report {
 		}
 		for _, n := range pod.Needs {
 			if !n.Satisfied() && (!n.Idle || (w.IdleCounts && n.Stalled())) {
-				waiting = append(waiting, cmp.Or(n.Report, pod.Waiting, report.Progressing("Claim %s has yet to change.", n.Claim.Name)))
+				waiting = append(waiting, cmp.Or(n.Report, pod.Waiting, report.Progressing("PVC %s has yet to change.", n.Claim.Name)))
 			}
 		}
 	}
@@ -60,11 +60,11 @@ func (p *MemberWork) ChangeReport() *report.Report {
 	case idle && (!p.Target.IdleCounts || !said.Stalled):
 		return nil
 	case p.Change.Status.Step.Finished():
-		return report.Progressing("Putting the volumes of VolumeChange %s in order.", p.Change.Name)
+		return report.Progressing("Cleaning up after VolumeChange %s.", p.Change.Name)
 	case said.Reason != "":
 		return &said
 	}
-	return report.Progressing("ChangesWithRestarts the claims of pod %s.", p.PodName)
+	return report.Progressing("Changing the PVCs of pod %s.", p.PodName)
 }
 
 // podReport says what a pod waits for that is no matter of one existing claim.
@@ -110,10 +110,10 @@ func (w *TargetWork) heldForDeletedClaim() *report.Report {
 			switch claim := w.Claims[name]; {
 			case pod.Annotations[v1alpha1.SavedClaimAnnotation+strconv.Itoa(i)] == "" || !own:
 			case claim == nil:
-				return report.Stall(v1alpha1.ReasonClaimDeleted, "Pod %s stays down until Stowage can make its deleted claim %s again. The data is safe. "+
+				return report.Stall(v1alpha1.ReasonClaimDeleted, "Pod %s stays down until Stowage can recreate its deleted PVC %s. The data is safe. "+
 					"Lift the quota or the rule that `kubectl events -n %s --for %s/%s` names.", pod.Name, name, pod.Namespace, strings.ToLower(w.Kind), w.Name)
 			case claim.DeletionTimestamp != nil && !slices.Contains(claim.Finalizers, model.ClaimProtection):
-				return report.Stall(v1alpha1.ReasonClaimDeleted, "Pod %s stays down until its deleted claim %s has gone, and can be made again. The data is safe. "+
+				return report.Stall(v1alpha1.ReasonClaimDeleted, "Pod %s stays down until its deleted PVC %s has gone, and can be recreated. The data is safe. "+
 					"Let the owners of the finalizers %v finish, or remove those.", pod.Name, name, claim.Finalizers)
 			}
 		}

@@ -131,7 +131,7 @@ func (r *Rollout) consider(next *Candidate, blocked bool) {
 			"Pod %s lacks the volume of a new claim template, and has to restart. Set %s, or delete the pod.",
 			next.PodName, model.AllowRemedy(r.Policy, v1alpha1.AllowRestart, lacked...))
 	case blocked && !next.rollsBack() && !slices.ContainsFunc(next.restarts, need.Need.FillsUp):
-		next.Waiting = report.Progressing("Pod %s restarts once every claim of its set can change.", next.PodName)
+		next.Waiting = report.Progressing("Pod %s restarts once every PVC of its StatefulSet can change.", next.PodName)
 	}
 }
 

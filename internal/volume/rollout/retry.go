@@ -58,7 +58,7 @@ func retryObstacle(failed *v1alpha1.VolumeChange, restarts []need.Need, now time
 	if !now.Before(due) {
 		return nil, 0
 	}
-	return report.Stall(said.Reason, "%s The next try is at %s; delete VolumeChange %s to have it now.",
+	return report.Stall(said.Reason, "%s The next try is at %s; delete VolumeChange %s to try now.",
 		said.Message, due.UTC().Format(time.RFC3339), failed.Name), due.Sub(now)
 }
 

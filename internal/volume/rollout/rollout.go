@@ -173,7 +173,7 @@ func (r *Rollout) growOnline(work *TargetWork) {
 		if admitted := pick.Where(online, canaries.admit); len(admitted) > 0 {
 			r.start(pod, v1alpha1.ExpansionOnline, admitted, 0)
 		} else if len(online) > 0 {
-			pod.Waiting = report.Progressing("Claim %s follows once the first claim of its volume has grown.", online[0].Claim.Name)
+			pod.Waiting = report.Progressing("PVC %s grows once the first PVC of the same volume has grown successfully.", online[0].Claim.Name)
 		}
 	}
 }

@@ -65,7 +65,7 @@ func KeptClass(set statefulset.Set, volumes []model.Volume, standard string) str
 	for _, volume := range volumes {
 		kept := pick.Where(set.ClassesOf(volume.Name), func(class string) bool { return class != standard && class != "" })
 		if standard != "" && volume.Class == nil && len(kept) > 0 {
-			return fmt.Sprintf(" Volume %s of StatefulSet %s declares no class, so its claims keep %q, though the default is %q. "+
+			return fmt.Sprintf(" Volume %s of StatefulSet %s declares no StorageClass, so its PVCs keep %q, though the default is %q. "+
 				"To move them, set its storageClassName.", volume.Name, set.Name, kept[0], standard)
 		}
 	}

@@ -40,7 +40,7 @@ func NeedsPolicy(set *appsv1.StatefulSet) *report.Report {
 	if !statefulset.Reshaping(set) {
 		return nil
 	}
-	return report.Stall(v1alpha1.ReasonRecreateRefused, "StatefulSet %s is to gain or lose a claim template, and edits of its pod template wait with that. "+
+	return report.Stall(v1alpha1.ReasonRecreateRefused, "StatefulSet %s is to gain or lose a claim template, and edits of its pod template are held back until then. "+
 		"Let a VolumePolicy with allow: Restart finish it, or revert the edit of its claim templates.", set.Name)
 }
 
@@ -56,11 +56,11 @@ func FinalRecreate(set statefulset.Set, lost, now time.Time, quietPeriod time.Du
 	case until != "":
 		// This may last for good, and hold up an uninstall. A policy that stayed would take the stored templates as declared.
 		report := RecreatePending(set.Name, until)
-		report.Message += fmt.Sprintf(" To do without, delete its VolumePolicy if it has one, and run `kubectl -n %s annotate statefulset %s %s-`. "+
-			"Kubernetes then refuses its owner's last manifest.", set.Namespace, set.Name, v1alpha1.PendingEditAnnotation)
+		report.Message += fmt.Sprintf(" To drop the pending edit, delete its VolumePolicy if it has one, and run `kubectl -n %s annotate statefulset %s %s-`. "+
+			"Kubernetes then refuses the manifest that has that edit.", set.Namespace, set.Name, v1alpha1.PendingEditAnnotation)
 		return report
 	case quietPeriod > 0 && min(now.Sub(lost), now.Sub(statefulset.LastActivity(set))) < quietPeriod:
-		return RecreatePending(set.Name, fmt.Sprintf("it has been left alone for %s", quietPeriod))
+		return RecreatePending(set.Name, fmt.Sprintf("it has been unchanged for %s", quietPeriod))
 	}
 	return nil
 }

@@ -41,7 +41,7 @@ func LeftBehind(set *appsv1.StatefulSet, why error) *report.Report {
 	if why == nil {
 		return nil
 	}
-	return report.Stall(v1alpha1.ReasonDataLeftBehind, "StatefulSet %s keeps its claim templates, because %v. Or take the edit back.", set.Name, why)
+	return report.Stall(v1alpha1.ReasonDataLeftBehind, "StatefulSet %s keeps its claim templates, because %v. Or revert the edit.", set.Name, why)
 }
 
 // layoutChange is a set before and after its pending edit, if it has one.
@@ -109,7 +109,7 @@ func (c layoutChange) displaced(pod string, moved []remount) []loss {
 		default:
 			l := loss{volume: m.to.volume, where: fmt.Sprintf("at %.200s, in place of volume %s", m.path, m.from.volume)}
 			if c.from.HasTemplate(m.from.volume) {
-				l.where = fmt.Sprintf("at %.200s, in place of claim %s", m.path, was.Claim)
+				l.where = fmt.Sprintf("at %.200s, in place of PVC %s", m.path, was.Claim)
 				l.source = v1alpha1.Source{Volume: m.from.volume, SubPath: m.from.dir, Path: m.to.dir}
 			}
 			losses = append(losses, l)
@@ -142,7 +142,7 @@ func (c layoutChange) outdated(member *target.Member) []loss {
 			}
 		}
 		if len(newer) > 0 {
-			losses = append(losses, loss{volume: volume, where: fmt.Sprintf("though its data has gone on in volume %.63s", newer[0])})
+			losses = append(losses, loss{volume: volume, where: fmt.Sprintf("though newer data is in volume %.63s", newer[0])})
 		}
 	}
 	return losses
@@ -157,7 +157,7 @@ func (c layoutChange) replaced(pod string) []loss {
 		}
 		for _, template := range c.to.Spec.VolumeClaimTemplates {
 			if c.added(template.Name) && !c.willFill(template.Name, pod) {
-				losses = append(losses, loss{volume: template.Name, where: "and lose claim " + statefulset.ClaimName(old.Name, pod), source: v1alpha1.Source{Volume: old.Name}})
+				losses = append(losses, loss{volume: template.Name, where: "and lose PVC " + statefulset.ClaimName(old.Name, pod), source: v1alpha1.Source{Volume: old.Name}})
 			}
 		}
 	}
@@ -196,7 +196,7 @@ func (c layoutChange) refusal(pod string, losses []loss) error {
 	what, carry := "an empty volume", ""
 	switch {
 	case state == v1alpha1.VolumeStale && c.to.HasTemplate(volume):
-		what = "the old data of claim " + claim
+		what = "the old data of PVC " + claim
 	case state == v1alpha1.VolumeStale:
 		what = "whatever volume " + volume + " holds"
 	}
@@ -206,11 +206,11 @@ func (c layoutChange) refusal(pod string, losses []loss) error {
 	case c.added(volume):
 		carry = fmt.Sprintf("set allow: Move and give volume %s %s", volume, fromFor(volume, losses))
 		if state == v1alpha1.VolumeStale {
-			carry = fmt.Sprintf("delete the old claims of %s, %s", volume, carry)
+			carry = fmt.Sprintf("delete the old PVCs of %s, %s", volume, carry)
 		}
-		carry = "To carry the data, " + carry + ". "
+		carry = "To copy the data, " + carry + ". "
 	case !statefulset.Reshaping(c.from.StatefulSet):
-		carry = "To keep the data, give the set the claim templates that it had last. "
+		carry = "To keep the data, give the StatefulSet the claim templates that it had last. "
 	}
 	return fmt.Errorf("pod %s would start on %s %s. %sTo do without it, give volume %s mayStart: [%s]. Volumes are set in spec.volumes of VolumePolicy %s",
 		pod, what, first.where, carry, volume, state, c.policy.Name)
@@ -236,7 +236,7 @@ func fromFor(volume string, losses []loss) string {
 		sources, entries = append(sources, l.source), append(entries, "{"+entry+"}")
 	}
 	if len(entries) == 0 {
-		return "a from"
+		return "a `from`"
 	}
 	return "from: [" + report.Clip(strings.Join(entries, ", "), report.MaxQuote) + "]"
 }

@@ -28,7 +28,7 @@ func (c layoutChange) dropped(member *target.Member, moved []remount) []loss {
 			return m.to.volume == "" || (m.from.dir == "" && c.to.Backing(m.to.volume, pod).Configuration)
 		})
 		if bared || len(paths)+len(c.to.Spec.VolumeClaimTemplates) == 0 {
-			losses = append(losses, loss{volume: old.Name, where: "and lose claim " + was.Claim, remedy: "To keep the data, keep that claim template. "})
+			losses = append(losses, loss{volume: old.Name, where: "and lose PVC " + was.Claim, remedy: "To keep the data, keep that claim template. "})
 		}
 	}
 	return losses

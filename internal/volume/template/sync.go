@@ -40,7 +40,7 @@ type Syncer struct {
 
 // NewSyncer writes its decisions into some edits.
 func NewSyncer(started *rollout.Rollout, quietPeriod time.Duration, edits *Edits) *Syncer {
-	edits.Templates = report.Report{Reason: v1alpha1.ReasonSynced, Message: "The stored claim templates are those that were asked for."}
+	edits.Templates = report.Report{Reason: v1alpha1.ReasonSynced, Message: "The stored claim templates are up to date."}
 	return &Syncer{Rollout: started, quietPeriod: quietPeriod, edits: edits}
 }
 
@@ -60,11 +60,11 @@ func (r *Syncer) reshapeReport(set statefulset.Set, templates *report.Report) *r
 	switch volumes := statefulset.Reshaped(set.StatefulSet); {
 	case !model.MayRestart(r.Policy, volumes...):
 		return report.Stall(v1alpha1.ReasonRestartNotAllowed,
-			"StatefulSet %s is to gain or lose a claim template, which restarts its pods. Set %s, or take the edit back.",
+			"StatefulSet %s is to gain or lose a claim template, which restarts its pods. Set %s, or revert the edit.",
 			set.Name, model.AllowRemedy(r.Policy, v1alpha1.AllowRestart, volumes...))
 	case !Recreates(r.Policy, set.StatefulSet):
 		return report.Stall(v1alpha1.ReasonRecreateFailed,
-			"StatefulSet %s can gain or lose a claim template only by a recreate. Set spec.templateSync to Auto, or take the edit back.", set.Name)
+			"StatefulSet %s can gain or lose a claim template only by a recreate. Set spec.templateSync to Auto, or revert the edit.", set.Name)
 	}
 	return report.Progressing("%s", templates.Message)
 }
@@ -84,7 +84,7 @@ func (r *Syncer) syncTemplate(set statefulset.Set, work *rollout.TargetWork) *re
 	}
 	if !Recreates(r.Policy, set.StatefulSet) {
 		return &report.Report{Reason: v1alpha1.ReasonTemplateKept, Message: fmt.Sprintf(
-			"StatefulSet %s keeps its old claim templates. Its claims, new ones too, get what was asked for.", set.Name)}
+			"StatefulSet %s keeps its old claim templates. Its PVCs, new ones too, still follow the pending edit.", set.Name)}
 	}
 	until := statefulset.Unsettled(set)
 	quietIn := statefulset.LastActivity(set).Add(r.quietPeriod).Sub(r.Now)
@@ -94,9 +94,9 @@ func (r *Syncer) syncTemplate(set statefulset.Set, work *rollout.TargetWork) *re
 	case r.Draining:
 		until = "Stowage is installed again"
 	case busy(set, work):
-		until = "its claims are done"
+		until = "its PVCs have finished changing"
 	case until == "" && quietIn > 0:
-		until = fmt.Sprintf("it has been left alone for %s", r.quietPeriod)
+		until = fmt.Sprintf("it has been unchanged for %s", r.quietPeriod)
 		r.RecheckAfter(quietIn)
 		return cmp.Or(set.CalledOff, RecreatePending(set.Name, until))
 	case until == "":
@@ -113,7 +113,7 @@ func RecreatePending(set, until string) *report.Report {
 
 // Recreating reports a recreate that is going as it should.
 func Recreating(set string) *report.Report {
-	return &report.Report{Reason: v1alpha1.ReasonRecreating, Message: fmt.Sprintf("StatefulSet %s is being replaced while its pods run.", set)}
+	return &report.Report{Reason: v1alpha1.ReasonRecreating, Message: fmt.Sprintf("StatefulSet %s is being recreated while its pods run.", set)}
 }
 
 // Recreates reports whether a policy replaces a set to update its templates. Under Auto it leaves alone one that has a

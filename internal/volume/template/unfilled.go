@@ -18,15 +18,15 @@ func (c layoutChange) unfilled(pod string) []loss {
 			continue
 		}
 		if c.added(volume.Name) && need.Mistyped(volume, []*target.Target{c.before}) {
-			losses = append(losses, loss{volume: volume.Name, where: "as no source of volume " + volume.Name + " exists", remedy: "Correct its from. "})
+			losses = append(losses, loss{volume: volume.Name, where: "as no source of volume " + volume.Name + " exists", remedy: "Correct its `from`. "})
 		}
 		for _, source := range volume.From {
 			// A set with no replicas is the way to prepare a fill once the old set is gone.
 			claim := c.claim(source.Volume, pod)
 			if claim != nil && claim.Status.Phase != corev1.ClaimPending && !model.FilledFrom(claim).Has(volume.Name) && c.to.Replicas() > 0 {
 				losses = append(losses, loss{
-					volume: volume.Name, where: fmt.Sprintf("as the fill of volume %s from claim %s has not begun", volume.Name, claim.Name),
-					remedy: "To carry the data, give the set its earlier claim templates or 0 replicas, and wait for the condition Prepared. ",
+					volume: volume.Name, where: fmt.Sprintf("as the fill of volume %s from PVC %s has not begun", volume.Name, claim.Name),
+					remedy: "To copy the data, give the StatefulSet its earlier claim templates or 0 replicas, and wait for the condition Prepared. ",
 				})
 			}
 		}

@@ -38,9 +38,9 @@ type Config struct {
 func New(config Config, cluster *rest.Config) (*Monitor, error) {
 	switch {
 	case config.Interval < 0:
-		return nil, fmt.Errorf("the interval of use is %s, and must be above zero", config.Interval)
+		return nil, fmt.Errorf("the interval for reading usage is %s, and must be above zero", config.Interval)
 	case config.CAFile != "" && config.InsecureSkipVerify:
-		return nil, errors.New("a CA for the source of use has no effect if the check is skipped: set only one of them")
+		return nil, errors.New("a CA for the kubelets or Prometheus has no effect if the check is skipped: set only one of them")
 	case config.PrometheusURL == "" && len(config.PrometheusLabels) > 0:
 		return nil, errors.New("labels to match in Prometheus need its URL")
 	}

@@ -124,17 +124,17 @@ func (k *kubelets) explain(node place, err error) string {
 	switch {
 	case untrusted(err):
 		return fmt.Sprintf("The certificate of the kubelet of node %s is not trusted, or does not name its address. If kubelets sign their own, "+
-			"as with kubeadm and kind, set the chart value usage.kubelet.selfSigned to true. Otherwise give their authority in usage.tls.ca.", node.node)
+			"as with kubeadm and kind, set the chart value usage.kubelet.selfSigned to true. Otherwise give their CA in usage.tls.ca.", node.node)
 	case tokenless:
 		return fmt.Sprintf("The API server gives Stowage no token of its ServiceAccount %s, and Stowage's log has the error. "+
-			"Run helm upgrade with usage.kubelet.selfSigned=true, which makes that account and the right to it.", statisticsAccount)
+			"Run helm upgrade with usage.kubelet.selfSigned=true, which creates that ServiceAccount and the RBAC permission to use it.", statisticsAccount)
 	case errors.Is(err, errNoAddress):
 		return fmt.Sprintf("The pod on node %s has no hostIP. Start the node's kubelet: kubectl describe node %[1]s shows its state.", node.node)
 	case status == http.StatusUnauthorized:
 		return fmt.Sprintf("The kubelet of node %s does not accept Stowage's token. Turn on its authentication.webhook, "+
 			"or set the chart value usage.prometheus.url.", node.node)
 	case status == http.StatusForbidden:
-		return fmt.Sprintf("The kubelet of node %s forbids Stowage its statistics. Run helm upgrade again, which gives its ServiceAccount get on nodes/stats.", node.node)
+		return fmt.Sprintf("The kubelet of node %s does not allow Stowage to read its statistics. Run helm upgrade again, which gives its ServiceAccount get on nodes/stats.", node.node)
 	case refused:
 		return fmt.Sprintf("The kubelet of node %s answers with status %d. Set the chart value usage.kubelet.port to its port, or run journalctl -u kubelet there.", node.node, int(status))
 	}

@@ -128,7 +128,7 @@ func (m *Monitor) ask(ctx context.Context, endpoint place, p *poller) {
 		return
 	}
 	if err != nil {
-		log.FromContext(ctx).Error(withoutURL(err), "Cannot read how full the claims are", "problem", problem)
+		log.FromContext(ctx).Error(withoutURL(err), "Cannot read how full the PVCs are", "problem", problem)
 	}
 	if untrusted(err) {
 		p.problemSince = time.Time{}

@@ -40,7 +40,9 @@ func (t trust) tlsConfig() (*tls.Config, error) {
 
 type unreadableCA struct{ error }
 
-func (e *unreadableCA) Error() string { return "the CA for the source of use: " + e.error.Error() }
+func (e *unreadableCA) Error() string {
+	return "the CA for the kubelets or Prometheus: " + e.error.Error()
+}
 
 // newClient follows no redirect and uses no proxy, so that credentials reach only the address that is asked.
 func newClient(t trust) (*http.Client, error) {
@@ -95,7 +97,7 @@ func explainTransport(source, address string, err error) string {
 	network, ofNetwork := errors.AsType[net.Error](err)
 	switch {
 	case untrusted(err):
-		return fmt.Sprintf("The certificate of %s is not trusted, or does not name its address. Give its authority in the chart value "+
+		return fmt.Sprintf("The certificate of %s is not trusted, or does not name its address. Give its CA in the chart value "+
 			"usage.tls.ca or usage.tls.caConfigMap, or set usage.tls.insecureSkipVerify.", source)
 	case noCA:
 		return fmt.Sprintf("There is no CA to check %s with. Put a PEM certificate in the chart value usage.tls.ca, "+

@@ -131,7 +131,7 @@ func (s *site) followRemedy(message string) {
 		}
 	}
 	for _, claim := range s.claims() {
-		if strings.Contains(message, "Something else made claim "+claim.Name+" on another volume") {
+		if strings.Contains(message, "Something else created PVC "+claim.Name+" on another PV") {
 			s.delete(s.user, claim)
 			s.rest(s.runOperator) // The set's controller backs off, as it cannot make the held pod.
 		}

@@ -61,13 +61,13 @@ func (s Selector) gains(before, after labels.Set) bool { return s.Matches(after)
 // CheckMoverMetadata refuses a policy's labels or annotations for a mover that has them.
 func CheckMoverMetadata(settings v1alpha1.Mover, mover *corev1.Pod, selectors []Selector) *report.Report {
 	if field, key := moverpod.Reserved(settings); key != "" {
-		return report.Stall(v1alpha1.ReasonInvalidSpec, "The key %s is Stowage's to set on a mover. Remove it from spec.mover.%s.", report.Clip(key, report.MaxQuote), field)
+		return report.Stall(v1alpha1.ReasonInvalidSpec, "Stowage sets the key %s on a mover itself. Remove it from spec.mover.%s.", report.Clip(key, report.MaxQuote), field)
 	}
 	without := maps.Clone(mover.Labels)
 	maps.DeleteFunc(without, func(key, _ string) bool { _, given := settings.Labels[key]; return given })
 	for _, selector := range selectors {
 		if selector.gains(without, mover.Labels) {
-			return report.Stall(v1alpha1.ReasonInvalidSpec, "With the labels in spec.mover.labels, %s would take the mover for one of its pods, "+
+			return report.Stall(v1alpha1.ReasonInvalidSpec, "With the labels in spec.mover.labels, %s would treat the mover as one of its pods, "+
 				"as it selects %s. Remove one of those labels, or give it another value.", selector.Of, report.Clip(selector.String(), report.MaxQuote))
 		}
 	}

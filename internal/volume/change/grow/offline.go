@@ -41,7 +41,7 @@ func (g Growth) AwaitDetach() step.Action {
 	case g.TimeLeft() <= 0:
 		return g.Fail(report.Stall(v1alpha1.ReasonDowntimeExceeded,
 			"Pod %s did not stop and detach its volumes within maxDowntime (%s), and was released. "+
-				"Check its node and whatever else mounts its claims, or raise spec.maxDowntime.", name, model.MaxDowntime(g.Policy)))
+				"Check its node and whatever else mounts its PVCs, or raise spec.maxDowntime.", name, model.MaxDowntime(g.Policy)))
 	case model.Stopped(g.Pod) && !slices.ContainsFunc(g.Pinned, func(n need.Need) bool { return g.Attached.Has(n.Claim.Name) }):
 		return g.Record(v1alpha1.StepGrowing, report.Progressing("Growing %s while pod %s is held.", step.Describe(g.Pinned), name))
 	default:

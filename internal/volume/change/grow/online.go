@@ -22,7 +22,7 @@ func (g Growth) Online() step.Action {
 	}
 	for _, n := range g.Pinned {
 		if n.Failure != "" && n.Stage != model.Unasked {
-			return g.Record(v1alpha1.StepFailed, model.ExpansionFailed(n.Claim.Name, n.Growth, "Its policy says what happens next."))
+			return g.Record(v1alpha1.StepFailed, model.ExpansionFailed(n.Claim.Name, n.Growth, "Its policy's status says what happens next."))
 		}
 	}
 	if asks := g.At(model.Unasked); len(asks) > 0 {
@@ -31,11 +31,11 @@ func (g Growth) Online() step.Action {
 	for _, n := range g.At(model.Requested) {
 		// A claim can need a restart with no error, as when a scale-up brings a pod to it.
 		if slices.ContainsFunc(g.Member.Needs, func(now need.Need) bool { return now.Claim == n.Claim && now.Way == v1alpha1.ExpansionOffline }) {
-			return g.Cancel("claim " + n.Claim.Name + " now needs a restart")
+			return g.Cancel("PVC " + n.Claim.Name + " now needs a restart")
 		}
 		// A driver that never gives a selected claim this size must not keep it from being asked for a larger one.
 		if g.Change.Spec.SelectedClaim != "" && g.Member.Needs[0].Stage == model.Unasked {
-			return g.Cancel("what is declared for claim " + n.Claim.Name + " has changed")
+			return g.Cancel("what is declared for PVC " + n.Claim.Name + " has changed")
 		}
 	}
 	mounted := slices.ContainsFunc(g.At(model.AwaitingNode), func(n need.Need) bool { return !n.Idle && model.OnNode(g.Pod) })

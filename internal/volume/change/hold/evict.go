@@ -30,7 +30,7 @@ func Of(run *step.Run, due func(*step.Run) bool, obstacles ...func() *report.Rep
 
 // StillDue cancels a change that the policy would not make now.
 func (p Pod) StillDue() step.Action {
-	return p.CancelIf(!p.due(p.Run), "the pod's claims need something else now")
+	return p.CancelIf(!p.due(p.Run), "the pod's PVCs now need a different change")
 }
 
 // DueUntilEvicted is for a change that a new size no longer calls off once the pod is down.
@@ -50,7 +50,7 @@ func (p Pod) CanStop() step.Action {
 		return p.Postpone(obstacle)
 	}
 	if i := slices.IndexFunc(p.Member.Needs, func(n need.Need) bool { return n.NodeBusy }); i >= 0 && model.OnNode(p.Pod) {
-		return p.Postpone(report.Progressing("Waiting for the filesystem of claim %s to finish growing.", p.Member.Needs[i].Claim.Name))
+		return p.Postpone(report.Progressing("Waiting for the filesystem of PVC %s to finish growing.", p.Member.Needs[i].Claim.Name))
 	}
 	if obstacle := cmp.Or(target.BudgetOf(p.Fleet, p.Policy, p.Now).Obstacle(p.Member.Member), p.Refusal()); obstacle != nil {
 		return p.Postpone(obstacle)

@@ -23,7 +23,7 @@ func (p Pod) Resume() step.Action {
 	}
 	// The resizer may have taken up an earlier, smaller request once the volume was free. Waiting would not grow the rest.
 	if short := slices.Concat(p.At(model.Unasked), p.At(model.Requested)); len(short) > 0 && len(p.At(model.AwaitingNode)) == 0 {
-		return p.Cancel("claim " + short[0].Claim.Name + " grew to an earlier request, and the rest takes another change")
+		return p.Cancel("PVC " + short[0].Claim.Name + " grew to an earlier request, and the rest takes another change")
 	}
 	// A pod may stay unready until it gets the next size or a filled volume, which only a new change can give it.
 	moreToDo := p.Member.Fills.Named || slices.ContainsFunc(p.Member.Needs, func(n need.Need) bool { return n.Way != "" })

@@ -54,7 +54,7 @@ var usual = map[v1alpha1.Step]string{
 	v1alpha1.StepCopying:   "Preparing the new volumes of pod %s.",
 	v1alpha1.StepEvicting:  "Evicting pod %s.",
 	v1alpha1.StepFinishing: "Finishing the change of volumes of pod %s once it has stopped.",
-	v1alpha1.StepSwapping:  "Binding the claims of pod %s to their new volumes.",
+	v1alpha1.StepSwapping:  "Binding the PVCs of pod %s to their new volumes.",
 	v1alpha1.StepDetaching: "Waiting for pod %s to stop and its volumes to detach.",
 	v1alpha1.StepResuming:  "Waiting for pod %s to start again.",
 }
@@ -91,7 +91,7 @@ func (r *Run) CancelIf(unwanted bool, why string) Action {
 func (r *Run) Succeed() Action {
 	message := r.summary()
 	if len(r.At(model.AwaitingNode)) > 0 {
-		message += " The filesystem follows when a pod mounts it."
+		message += " The filesystem grows when a pod mounts it."
 	}
 	return r.Record(v1alpha1.StepSucceeded, &report.Report{Reason: v1alpha1.ReasonSatisfied, Message: message})
 }
@@ -107,7 +107,7 @@ func (r *Run) summary() string {
 		case len(move.From) > 0:
 			said = append(said, fmt.Sprintf("Filled %s.", claim))
 		default:
-			said = append(said, fmt.Sprintf("Moved %s to %s of class %q.", claim, &move.Size, move.StorageClassName))
+			said = append(said, fmt.Sprintf("Moved %s to %s of StorageClass %q.", claim, &move.Size, move.StorageClassName))
 		}
 	}
 	if len(r.Pinned) > 0 {

@@ -41,7 +41,7 @@ func (r *Run) Match() Action {
 	spec := &r.Change.Spec
 	switch {
 	case model.MemberOfChange(r.Change.Name) != model.MemberIn(spec):
-		return r.Cancel("its name is not its pod's followed by a number")
+		return r.Cancel("its name is not its pod's name followed by a number")
 	case r.Rival != "":
 		return r.Cancel("VolumeChange " + r.Rival + " is for the same pod")
 	case r.Policy == nil:
@@ -51,7 +51,7 @@ func (r *Run) Match() Action {
 	}
 	member, what := r.FindMember(), "its StatefulSet"
 	if spec.SelectedClaim != "" {
-		what = "its claim"
+		what = "its PVC"
 	}
 	switch {
 	case member == nil || !r.Target.Targeted:
@@ -59,7 +59,7 @@ func (r *Run) Match() Action {
 	case r.Target.Obstacle != nil || member.Obstacle != nil:
 		return r.Cancel(what + " may not be changed now")
 	case misnames(spec, member):
-		return r.Cancel("it names a claim that is not its pod's")
+		return r.Cancel("it names a PVC that is not its pod's")
 	}
 	r.Member, r.Pod = need.Assess(r.Policy, r.Classes, member), member.Pod
 	return Action{}
@@ -83,12 +83,12 @@ func (r *Run) Pin() Action {
 			return n.Volume.Name == pin.Volume && n.Claim.Name == spec.ClaimName(pin.Volume) && n.Claim.UID == pin.UID
 		})
 		if i < 0 || r.Member.Needs[i].Claim.DeletionTimestamp != nil {
-			return r.Cancel("claim " + r.Member.ClaimName(pin.Volume) + " is gone")
+			return r.Cancel("PVC " + r.Member.ClaimName(pin.Volume) + " is gone")
 		}
 		declared, pinned := r.Member.Needs[i], r.Member.Needs[i]
 		pinned.Growth = model.GrowthOf(pinned.Claim, pin.Size, r.Pod)
 		if pinned.Stage == model.Unasked && !r.mayAsk(declared, pin.Size) {
-			return r.Cancel("what is declared for claim " + pinned.Claim.Name + " has changed")
+			return r.Cancel("what is declared for PVC " + pinned.Claim.Name + " has changed")
 		}
 		r.Pinned = append(r.Pinned, pinned)
 	}

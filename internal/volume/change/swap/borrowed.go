@@ -80,7 +80,7 @@ func (s *Swap) spareUnseen(m Move) step.Action {
 		m.NewVolume.Annotations[v1alpha1.ReclaimPolicyAnnotation] != string(corev1.PersistentVolumeReclaimRetain) {
 		return step.Action{}
 	}
-	said.Message += " PersistentVolume " + m.NewVolume.Name + " was not seen to be empty, and is retained."
+	said.Message += " PV " + m.NewVolume.Name + " is not known to be empty, and is retained."
 	return s.Record(s.Change.Status.Step, &said, editMove(m, func(move *v1alpha1.MoveStatus) { move.HoldsData = true }))
 }
 

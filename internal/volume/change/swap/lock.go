@@ -26,13 +26,13 @@ func (s *Swap) lockNew(m Move) step.Action {
 	name := model.NewClaimName(s.Change, m.ClaimMove)
 	switch {
 	case m.NewClaim == nil || m.NewClaim.DeletionTimestamp != nil || !s.ownsNewClaim(m):
-		return s.Cancel("claim " + name + " is gone")
+		return s.Cancel("PVC " + name + " is gone")
 	case m.NewClaim.Status.Phase != corev1.ClaimBound:
 		return step.Action{} // It may be waiting for the mover to be scheduled.
 	case m.Status.NewVolume == "":
 		return s.noteNewVolume(m, m.NewClaim.Spec.VolumeName)
 	case !bound(m.NewClaim, m.NewVolume):
-		return s.Cancel("claim " + name + " is not bound to the volume that it had")
+		return s.Cancel("PVC " + name + " is not bound to the volume that it had")
 	case !s.stamped(m.NewVolume):
 		return s.stampNew(m.NewVolume)
 	case m.sharesStorage():
@@ -93,6 +93,6 @@ func (m Move) sharesStorage() bool {
 
 func (m Move) sharedStorage() *report.Report {
 	return report.Stall(v1alpha1.ReasonDestinationNotEmpty,
-		"Claim %s was to get PersistentVolume %s, which shares its storage with its present one, %s. Do not set that new volume's "+
-			"reclaim policy to Delete. Declare a storageClassName that gives each claim a directory of its own.", m.ClaimName, m.NewVolume.Name, m.OldVolume.Name)
+		"PVC %s cannot move to PV %s, which shares its storage with the present PV, %s. Do not set the new PV's "+
+			"reclaim policy to Delete. Declare a storageClassName that gives each PVC a directory of its own.", m.ClaimName, m.NewVolume.Name, m.OldVolume.Name)
 }

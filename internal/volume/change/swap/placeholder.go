@@ -47,7 +47,7 @@ func (s Placeholder) Sources(m Move) []Source {
 // Intact cancels a change one of whose sources is gone.
 func (s Placeholder) Intact() step.Action {
 	return s.each(func(m Move) step.Action {
-		return s.CancelIf(len(s.Sources(m)) < len(m.From), "a source of claim "+m.ClaimName+" is gone")
+		return s.CancelIf(len(s.Sources(m)) < len(m.From), "a source of PVC "+m.ClaimName+" is gone")
 	})
 }
 
@@ -136,7 +136,7 @@ func (s Placeholder) reserveNew(m Move) step.Action {
 
 // abandon cancels, as a failure would leave the pod Pending until its retry is due.
 func (s Placeholder) abandon(m Move) step.Action {
-	return s.Cancel("the sources of claim " + m.ClaimName + " may have been used since they were copied")
+	return s.Cancel("the sources of PVC " + m.ClaimName + " may have been used since they were copied")
 }
 
 // settle keeps a filled claim that is deleted or restored one day from being filled again, with what is by then old data.

@@ -25,7 +25,7 @@ func (s *Swap) commit(successors map[string]string) step.Action {
 }
 
 func (s *Swap) hasVolume(m Move) step.Action {
-	return s.CancelIf(!s.stamped(m.NewVolume) || !bound(m.NewClaim, m.NewVolume), "claim "+m.NewClaim.Name+" has no volume")
+	return s.CancelIf(!s.stamped(m.NewVolume) || !bound(m.NewClaim, m.NewVolume), "PVC "+m.NewClaim.Name+" has no volume")
 }
 
 // Rebind binds each claim's name to its new volume. Both volumes are retained throughout.
@@ -58,7 +58,7 @@ func (s *Swap) rebindOne(m Move) step.Action {
 	case bound(m.Claim, m.NewVolume):
 		return s.markRestored(m)
 	case !s.stamped(m.NewVolume):
-		return s.swapObstacle("PersistentVolume %q, which was to become claim %s, is gone or belongs to another change.", m.Status.NewVolume, m.ClaimName)
+		return s.swapObstacle("PV %q, which was meant for PVC %s, is gone or belongs to another change.", m.Status.NewVolume, m.ClaimName)
 	}
 	return s.occupant.rebind(m)
 }
@@ -97,8 +97,8 @@ func (s *Swap) awaitBinding(m Move) step.Action {
 	case m.Claim.DeletionTimestamp != nil:
 		return s.removeProtection(m.Claim)
 	case m.Claim.Spec.VolumeName != "" && m.Claim.Spec.VolumeName != m.NewVolume.Name:
-		return s.swapObstacle("Something else made claim %s on another volume. The data is on PersistentVolume %s, which is retained. "+
-			"Delete that claim.", m.ClaimName, m.NewVolume.Name)
+		return s.swapObstacle("Something else created PVC %s on another PV. The data is on PV %s, which is retained. "+
+			"Delete that PVC.", m.ClaimName, m.NewVolume.Name)
 	}
 	if action := s.remind(m.Claim, m.NewVolume); action.Due() {
 		return action
@@ -125,7 +125,7 @@ func (s *Swap) removeProtection(claim *corev1.PersistentVolumeClaim) step.Action
 		return step.WithoutFinalizer(claim, model.ClaimProtection)
 	}
 	return s.Record(v1alpha1.StepSwapping, report.Stall(v1alpha1.ReasonSwapFailed,
-		"Claim %s has to go, but the finalizers %v keep it. Let their owners finish, or remove them.", claim.Name, claim.Finalizers))
+		"PVC %s has to be deleted, but the finalizers %v block that. Let their owners finish, or remove them.", claim.Name, claim.Finalizers))
 }
 
 // retryRefused reports a refusal that comes too late to turn back. A quota takes a moment to see a claim go.

@@ -38,11 +38,11 @@ func Release(change *v1alpha1.VolumeChange, seen step.MoveState) (step.Action, *
 	for _, volume := range seen.Pod.Spec.Volumes {
 		if source := volume.PersistentVolumeClaim; source != nil {
 			if claim := seen.Claims[source.ClaimName]; claim == nil || claim.DeletionTimestamp != nil {
-				return step.Action{}, unsafeRelease("Claim %s is gone or going, and no change says what replaces it, so the pod would get an empty one. "+
-					"Make the claim again, with the volumeName that has its data.", source.ClaimName)
+				return step.Action{}, unsafeRelease("PVC %s is gone or being deleted, and no VolumeChange names a replacement, so the pod would get an empty one. "+
+					"Recreate the PVC with the volumeName that has its data.", source.ClaimName)
 			} else if change == nil && claim.Status.Phase == corev1.ClaimLost {
-				return step.Action{}, unsafeRelease("Claim %s has lost its volume, and no change says why. "+
-					"Point the claimRef of PersistentVolume %s at the claim again.", claim.Name, claim.Spec.VolumeName)
+				return step.Action{}, unsafeRelease("PVC %s has lost its PV, and no VolumeChange explains why. "+
+					"Point the claimRef of PV %s at the PVC again.", claim.Name, claim.Spec.VolumeName)
 			}
 		}
 	}
@@ -66,16 +66,16 @@ func (s Replacement) giveVolume(m Move) (step.Action, *report.Report) {
 	case onOld && !follows:
 		return s.reserve(m, m.Status.OldVolume, m.Claim)
 	case follows && (!s.fenced(m) || !s.mayWrite(m.OldVolume)):
-		return step.Action{}, unsafeRelease("VolumeChange %s has rolled back some claims of the pod, and cannot roll back %s. "+
+		return step.Action{}, unsafeRelease("VolumeChange %s has rolled back some PVCs of the pod, and cannot roll back %s. "+
 			"Decide whether they may be used together.", s.Change.Name, m.ClaimName)
 	case !s.Change.Status.Committed || (m.intact() && !follows):
-		return step.Action{}, unsafeRelease("Claim %s is no longer on the volume that it had, and its copy is not known to be whole. "+
-			"VolumeChange %s says that the data is on PersistentVolume %s: make the claim again with that volumeName.",
+		return step.Action{}, unsafeRelease("PVC %s is no longer on the volume that it had, and its copy is not known to be complete. "+
+			"VolumeChange %s says that the data is on PV %s: recreate the PVC with that volumeName.",
 			m.ClaimName, s.Change.Name, m.Status.OldVolume)
 	case m.Claim != nil && m.Claim.UID != m.UID && m.Claim.Spec.VolumeName == m.Status.NewVolume && m.Claim.DeletionTimestamp == nil:
 		return s.reserve(m, m.Status.NewVolume, m.Claim)
 	case m.Claim != nil && m.Claim.UID != m.UID:
-		return step.Action{}, unsafeRelease("Something else made claim %s, and not on PersistentVolume %s, which has the data. Delete that claim.",
+		return step.Action{}, unsafeRelease("Something else created PVC %s, and not on PV %s, which has the data. Delete that PVC.",
 			m.ClaimName, m.Status.NewVolume)
 	case !s.mayWrite(m.NewVolume):
 		return step.Action{}, s.foreign(m, m.Status.NewVolume)
@@ -88,10 +88,10 @@ func (s Replacement) giveVolume(m Move) (step.Action, *report.Report) {
 		return step.Deleting(m.Claim), nil
 	}
 	if m.Claim != nil {
-		return orElse(s.removeProtection(m.Claim), unsafeRelease("Claim %s has to go, but a pod or the finalizers %v keep it. Let their owners finish.",
+		return orElse(s.removeProtection(m.Claim), unsafeRelease("PVC %s has to be deleted, but a pod or the finalizers %v block that. Let their owners finish.",
 			m.ClaimName, m.Claim.Finalizers))
 	}
-	return orElse(s.createSuccessor(m), unsafeRelease("The record of claim %s cannot be read. Create the claim with volumeName: %s.",
+	return orElse(s.createSuccessor(m), unsafeRelease("The saved manifest of PVC %s cannot be read. Create the PVC with volumeName: %s.",
 		m.ClaimName, m.Status.NewVolume))
 }
 
@@ -119,6 +119,6 @@ func (s *Swap) reserve(m Move, name string, claim *corev1.PersistentVolumeClaim)
 }
 
 func (s *Swap) foreign(m Move, volume string) *report.Report {
-	return unsafeRelease("VolumeChange %s names PersistentVolume %q for claim %s, but that volume is gone, lacks the change's stamp, "+
-		"or belongs to another namespace. Find out which volume has the data.", s.Change.Name, volume, m.ClaimName)
+	return unsafeRelease("VolumeChange %s names PV %q for PVC %s, but that PV is gone, is not marked as that change's, "+
+		"or belongs to another namespace. Find out which PV has the data.", s.Change.Name, volume, m.ClaimName)
 }

@@ -39,7 +39,7 @@ func Replace(run *step.Run, rule Rule) Replacement {
 
 // Intact cancels a change one of whose claims is gone.
 func (s Replacement) Intact() step.Action {
-	return s.each(func(m Move) step.Action { return s.CancelIf(!m.intact(), "claim "+m.ClaimName+" is gone") })
+	return s.each(func(m Move) step.Action { return s.CancelIf(!m.intact(), "PVC "+m.ClaimName+" is gone") })
 }
 
 // Unshared waits while anything but the pod uses a claim.
@@ -74,7 +74,7 @@ func (s Replacement) lock(m Move) step.Action {
 	case s.stamped(m.OldVolume):
 		return step.Action{}
 	case !bound(m.Claim, m.OldVolume):
-		return s.Cancel("claim " + m.ClaimName + " is not bound to the volume that it had")
+		return s.Cancel("PVC " + m.ClaimName + " is not bound to the volume that it had")
 	}
 	return s.stamp(m.OldVolume)
 }
@@ -88,7 +88,7 @@ func (s Replacement) Commit() step.Action {
 	for _, m := range s.Moves {
 		text, err := json.Marshal(s.successor(m))
 		if err != nil {
-			return s.Fail(report.Stall(v1alpha1.ReasonSwapFailed, "Claim %s cannot be recorded: %s.", m.ClaimName, report.Quote(err)))
+			return s.Fail(report.Stall(v1alpha1.ReasonSwapFailed, "The manifest of PVC %s cannot be saved: %s.", m.ClaimName, report.Quote(err)))
 		}
 		successors[m.Volume] = string(text)
 	}
@@ -145,7 +145,7 @@ func (s Replacement) createSuccessor(m Move) step.Action {
 	}
 	var claim corev1.PersistentVolumeClaim
 	if err := untrusted.Unmarshal[untrusted.Claim]([]byte(m.Status.Successor), &claim); err != nil {
-		return s.swapObstacle("The record of claim %s cannot be read: %s. Create the claim with volumeName: %s.", m.ClaimName, report.Quote(err), m.NewVolume.Name)
+		return s.swapObstacle("The saved manifest of PVC %s cannot be read: %s. Create the PVC with volumeName: %s.", m.ClaimName, report.Quote(err), m.NewVolume.Name)
 	}
 	claim.Namespace, claim.Name, claim.Spec.VolumeName = s.Change.Namespace, m.ClaimName, m.NewVolume.Name
 	// The set's controller does this to the claims of a pod that is scaled away, but only to those that it has seen.
@@ -157,7 +157,7 @@ func (s Replacement) createSuccessor(m Move) step.Action {
 
 func (s Replacement) abandon(m Move) step.Action {
 	return s.Fail(report.Stall(v1alpha1.ReasonSwapFailed,
-		"Claim %s did not get its new volume, because the old data may have been used since it was copied.", m.ClaimName))
+		"PVC %s did not get its new volume, because the old data may have been used since it was copied.", m.ClaimName))
 }
 
 // settle gives the old volume a claim that keeps it.

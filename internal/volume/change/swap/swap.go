@@ -108,7 +108,7 @@ func (m Move) through(phases ...func(Move) step.Action) step.Action {
 // Genuine cancels a change that could go, or leave its pod running, in the middle of its swap.
 func (s *Swap) Genuine() step.Action {
 	return s.CancelIf(!slices.Contains(s.Change.Finalizers, v1alpha1.MoveFinalizer) || s.Change.Spec.Expansion != v1alpha1.ExpansionOffline,
-		"no policy would make such a change")
+		"no policy would create such a VolumeChange")
 }
 
 // Begin records the moves, before anything is made for them.
@@ -158,13 +158,13 @@ func (s *Swap) inUse() *report.Report {
 			for _, pod := range s.users(claim) {
 				if s.Pod == nil || pod.UID != s.Pod.UID {
 					return report.Stall(v1alpha1.ReasonVolumeInUse,
-						"Pod %s also uses claim %s, and its writes would be left behind. Stop that pod.", pod.Name, claim)
+						"Pod %s also uses PVC %s, and its writes would be left behind. Stop that pod.", pod.Name, claim)
 				}
 			}
 		}
 		if i := slices.IndexFunc(m.Claim.Finalizers, func(name string) bool { return name != model.ClaimProtection }); i >= 0 {
 			return report.Stall(v1alpha1.ReasonVolumeInUse,
-				"Claim %s cannot be replaced while it has the finalizer %s. Let its owner finish, or remove it.", m.ClaimName, m.Claim.Finalizers[i])
+				"PVC %s cannot be replaced while it has the finalizer %s. Let its owner finish, or remove it.", m.ClaimName, m.Claim.Finalizers[i])
 		}
 	}
 	return nil

@@ -62,7 +62,7 @@ func (a Amount) ColdObstacle(policy *v1alpha1.VolumePolicy, pod *corev1.Pod) *re
 	}
 	why, remedy := "all of its data is copied while it is stopped"+because(a.WhyCold), "Raise spec.maxDowntime"
 	if a.AtMost {
-		why += ", and with no statistics its volumes are taken to be full"
+		why += ", and with no statistics its volumes are assumed to be full"
 	}
 	if policy.Spec.Mover.Bandwidth != nil {
 		remedy += " or spec.mover.bandwidth"

@@ -99,9 +99,9 @@ func WhyCold(policy *v1alpha1.VolumePolicy, classes model.Classes, volumes map[s
 		case mode == v1alpha1.CopyCold:
 			return coldByPolicy
 		case slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod):
-			return "claim " + claim.Name + " is ReadWriteOncePod"
+			return "PVC " + claim.Name + " is ReadWriteOncePod"
 		case driver.WarmCopy == drivers.No && (mode != v1alpha1.CopyWarm || driver.SecondMountHarms):
-			return "the driver of claim " + claim.Name + " does not mount a volume for a second pod"
+			return "the driver of PVC " + claim.Name + " does not mount a volume for a second pod"
 		}
 	}
 	return ""

@@ -132,7 +132,7 @@ func (c *Copy) CatchUp() step.Action {
 	case !c.lastPassOrdered():
 		return c.catchUp()
 	case !c.Fenced():
-		return c.loseMover("the old volume was made usable during its last pass")
+		return c.loseMover("the old volume could be mounted during its final pass")
 	}
 	return step.Action{}
 }
@@ -185,7 +185,7 @@ func (c *Copy) lastPass(limit time.Duration, notBefore time.Time) step.Action {
 	if result, ended := moverpod.Result(pod); ended != "" || result.Failure != "" {
 		return c.moverEnded()
 	} else if result.FinalBegan.IsZero() || result.FinalBegan.Before(notBefore) {
-		return c.loseMover("its last pass began too early")
+		return c.loseMover("its final pass began too early")
 	}
 	return step.Action{}
 }

@@ -87,16 +87,16 @@ func (f Fill) AwaitSources() step.Action {
 	outdated := f.Member.Outdated && f.Pod.DeletionTimestamp == nil
 	switch {
 	case f.lastPassOrdered() && (user != nil || outdated || !f.Member.Fills.Named):
-		return f.loseMover("its sources were used during its last pass")
+		return f.loseMover("its sources were used during its final pass")
 	case !f.Member.Fills.Named:
 		return f.Postpone(report.Progressing("%s no longer has the new claim templates.", f.Target))
 	case outdated:
-		return f.Postpone(report.Progressing("Pod %s was made again without its new volumes.", f.Pod.Name))
+		return f.Postpone(report.Progressing("Pod %s was recreated without its new volumes.", f.Pod.Name))
 	case user != nil && user.DeletionTimestamp != nil:
 		return f.Enter(v1alpha1.StepFinishing).Recheck(step.ProgressPoll)
 	case user != nil:
 		return f.Record(v1alpha1.StepFinishing, report.Stall(v1alpha1.ReasonVolumeInUse,
-			"Pod %s still uses a volume that those of pod %s are filled from. Stop it.", user.Name, f.Change.Spec.Pod)).Recheck(model.PollInterval)
+			"Pod %s still uses a volume that the new volumes of pod %s are filled from. Stop the first pod.", user.Name, f.Change.Spec.Pod)).Recheck(model.PollInterval)
 	}
 	return step.Action{}
 }
@@ -114,7 +114,7 @@ func (f Fill) LastPass() step.Action {
 	if action := f.lastPass(fillPatience, time.Time{}); action.Due() || f.Now.Sub(model.EndedAt(f.Move.Mover)) <= swap.ResultLifetime {
 		return action
 	}
-	return f.loseMover("its last pass was too long ago")
+	return f.loseMover("its final pass was too long ago")
 }
 
 // Discard keeps a copy that may be all that is left of some data, and lets backups have it.

@@ -66,7 +66,7 @@ func (c *Copy) identityRemedy(failed mover.Result) string {
 	}
 	remedy := "Remove runAsUser and runAsNonRoot from spec.mover.securityContext, so that the mover may become root."
 	if moverpod.MayBecomeRoot(order) {
-		remedy = "The namespace admits no mover that is root: label it pod-security.kubernetes.io/enforce=baseline for the move."
+		remedy = "The namespace does not allow the mover to run as root: label it pod-security.kubernetes.io/enforce=baseline for the move."
 	}
 	var settings []string
 	if order.Settings.Ownership != v1alpha1.OwnershipGroup {

@@ -76,13 +76,13 @@ func (c *Copy) inspected(result mover.Result) step.Action {
 }
 
 func (c *Copy) notEmpty(m swap.Move, result mover.Result) *report.Report {
-	fate, remedy := "retained, with no claim", "Have its class give empty volumes."
+	fate, remedy := "retained, with no PVC", "Use a StorageClass that provisions empty volumes."
 	if swap.Borrowed(m.NewVolume) {
 		fate, remedy = "handed back as it was found", "Reserve it for its owner with a claimRef, give the claim template a selector that leaves it out, or empty it."
 	}
 	if result.Failure == mover.Unreadable {
 		remedy = c.identityRemedy(result)
 	}
-	return report.Stall(v1alpha1.ReasonDestinationNotEmpty, "Claim %s was to get PersistentVolume %s, which may be somebody else's: %s. It is %s. %s",
+	return report.Stall(v1alpha1.ReasonDestinationNotEmpty, "PVC %s cannot use PV %s, which may hold someone else's data: %s. The PV is %s. %s",
 		m.ClaimName, m.NewVolume.Name, strings.TrimSuffix(report.Clip(result.Message, report.MaxQuote), "."), fate, remedy)
 }

@@ -45,7 +45,7 @@ func (c *Copy) secondMountRefused() string {
 				refusals += max(event.Count, 1)
 			}
 			if ofSource && (saysMounted.MatchString(said) || refusals >= refusalsInOtherWords) {
-				return "claim " + source.Name + " was not mounted a second time (" + oneLine(said) + ")"
+				return "PVC " + source.Name + " was not mounted a second time (" + oneLine(said) + ")"
 			}
 		}
 	}
@@ -75,5 +75,5 @@ func (c *Copy) mislabelled(message string) step.Action {
 	if c.mode().mayTurnCold() && moverpod.Relabels(c.order()) {
 		return c.turnCold(message)
 	}
-	return c.deny(message, "Give the workload a level of its own in securityContext.seLinuxOptions, which the mover then shares.")
+	return c.deny(message, "Give the workload an SELinux level in securityContext.seLinuxOptions, which the mover then shares.")
 }

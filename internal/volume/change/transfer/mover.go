@@ -162,7 +162,7 @@ func (c *Copy) moverEnded() step.Action {
 		if action := c.tryAnotherIdentity(result); action.Due() {
 			return action
 		}
-		remedy := "Move that file out of the volume, or declare a class whose filesystem can hold it."
+		remedy := "Move that file out of the volume, or declare a StorageClass whose filesystem can hold it."
 		if len(result.Owners) > 0 {
 			remedy = c.identityRemedy(result)
 		}
@@ -223,7 +223,7 @@ func (c *Copy) moverStuck(pod *corev1.Pod) *report.Report {
 		volumes := strings.Contains(said, "volume") || strings.Contains(said, "Volume")
 		if volumes && !strings.Contains(said, "unbound immediate") && c.Now.Sub(condition.LastTransitionTime.Time) >= schedulingPatience {
 			return report.Stall(v1alpha1.ReasonVolumeUnreachable, "The new volumes of pod %s cannot be used where its present ones are (node %q): %s. "+
-				"Declare a class that serves that node's zone.", c.Change.Spec.Pod, c.node(), said)
+				"Declare a StorageClass that serves that node's zone.", c.Change.Spec.Pod, c.node(), said)
 		}
 	}
 	for _, container := range pod.Status.ContainerStatuses {

@@ -67,10 +67,10 @@ func (c warm) obstacle() *report.Report {
 	case downtime <= model.MaxDowntime(c.Policy):
 		return nil
 	case c.Move.Progress == nil:
-		return tooLong(c.Policy, c.Pod.Name, downtime, "far as can be told with no answer from its mover's log",
+		return tooLong(c.Policy, c.Pod.Name, downtime, "its mover's log cannot be read to show how much is left",
 			"Raise spec.maxDowntime, or let the API server reach the kubelet.")
 	default:
-		return tooLong(c.Policy, c.Pod.Name, downtime, "the last pass reads every file that is being written, whole",
+		return tooLong(c.Policy, c.Pod.Name, downtime, "the final pass rereads all of every file that is being written",
 			"Raise spec.maxDowntime, or wait: it goes on by itself once the pod writes less.")
 	}
 }

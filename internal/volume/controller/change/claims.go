@@ -26,10 +26,10 @@ func Request(ctx context.Context, writer client.Writer, requests []model.SizeReq
 		err := writer.Patch(ctx, claim, client.MergeFromWithOptions(wanted.Claim, client.MergeFromWithOptimisticLock{}))
 		switch {
 		case exceedsQuota(err):
-			return report.Stall(v1alpha1.ReasonQuotaExceeded, "Claim %s cannot grow to %s: %s. Raise the quota with `kubectl edit resourcequota`, or declare less.",
+			return report.Stall(v1alpha1.ReasonQuotaExceeded, "PVC %s cannot grow to %s: %s. Raise the quota with `kubectl edit resourcequota`, or declare less.",
 				claim.Name, &wanted.Size, report.Quote(err)), nil
 		case observe.Refused(err):
-			return report.Stall(v1alpha1.ReasonRequestRefused, "Claim %s cannot grow to %s: %s. Declare a size that the rule allows, or change the rule: "+report.FindRule+".",
+			return report.Stall(v1alpha1.ReasonRequestRefused, "PVC %s cannot grow to %s: %s. Declare a size that the rule allows, or change the rule: "+report.FindRule+".",
 				claim.Name, &wanted.Size, report.Quote(err)), nil
 		case err != nil:
 			return nil, err

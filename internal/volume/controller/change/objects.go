@@ -30,7 +30,7 @@ func attempt(ctx context.Context, writer client.Writer, next step.Action) (*step
 	answer := &step.Answer{NamespaceGoing: apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)}
 	if exceedsQuota(err) {
 		answer.Refusal = report.Stall(v1alpha1.ReasonQuotaExceeded,
-			"There is no room for %s: %s. A move needs the old volumes, the new ones and a pod at once. Raise the quota with `kubectl edit resourcequota`, "+
+			"The quota has no room for %s: %s. A move needs the old volumes, the new ones and a pod at once. Raise the quota with `kubectl edit resourcequota`, "+
 				"or for a mover lower spec.mover.resources.",
 			next.Object.GetName(), report.Quote(err))
 	} else {
@@ -44,13 +44,13 @@ func remedyFor(refused step.Action) string {
 	_, isMover := refused.Object.(*corev1.Pod)
 	switch {
 	case refused.Verb != step.Create:
-		return "Have that rule allow this to Stowage's ServiceAccount."
+		return "Change that rule to allow this for Stowage's ServiceAccount."
 	case isMover:
 		return "Give the mover what the rule asks for in spec.mover.labels, annotations, serviceAccountName, priorityClassName, " +
 			"resources or securityContext."
 	default:
-		return "It gets the labels and annotations of the pod's present claim: add what the rule asks for with kubectl label pvc or " +
-			"kubectl annotate pvc, or declare a size and class that it allows."
+		return "It gets the labels and annotations of the pod's present PVC: add what the rule asks for with kubectl label pvc or " +
+			"kubectl annotate pvc, or declare a size and StorageClass that it allows."
 	}
 }
 

@@ -57,7 +57,7 @@ func evict(ctx context.Context, writer client.Client, pod *corev1.Pod, dryRun []
 	})
 	// Only a budget whose status is behind, or a server under load, asks for a retry.
 	if _, early := apierrors.SuggestsClientDelay(err); early && apierrors.IsTooManyRequests(err) {
-		return report.Progressing("Pod %s stops once the API server has worked out its disruption budget.", pod.Name), nil
+		return report.Progressing("Pod %s stops once the API server has processed its PodDisruptionBudget.", pod.Name), nil
 	}
 	// A budget answers 429, and two budgets for one pod answer 500.
 	if !observe.Refused(err) && !apierrors.IsTooManyRequests(err) && !apierrors.IsInternalError(err) {

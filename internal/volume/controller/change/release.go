@@ -41,14 +41,14 @@ func (r *Reconciler) release(ctx context.Context, pod *corev1.Pod, vc *v1alpha1.
 		switch {
 		case answer == nil && err == nil && next.Verb == step.Create:
 			r.Events.Eventf(workload, nil, corev1.EventTypeWarning, v1alpha1.ReasonClaimDeleted, "Release",
-				"Claim %s was deleted while Stowage had its pod stopped, and is back on the same volume. To give up the data, delete it once more.",
+				"PVC %s was deleted while Stowage had its pod stopped, and is back on the same volume. To give up the data, delete it once more.",
 				next.Object.GetName())
 			return next.RecheckAfter, nil
 		case answer == nil:
 			return next.RecheckAfter, err
 		case !answer.NamespaceGoing:
 			r.Events.Eventf(workload, nil, corev1.EventTypeWarning, answer.Refusal.Reason, "Release",
-				"%s", report.Stall(answer.Refusal.Reason, "Pod %s stays held until its deleted claim is back. %s", pod.Name, answer.Refusal.Message).Note())
+				"%s", report.Stall(answer.Refusal.Reason, "Pod %s stays held until its deleted PVC is back. %s", pod.Name, answer.Refusal.Message).Note())
 			return refusalPoll, nil
 		}
 	}

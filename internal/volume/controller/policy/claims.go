@@ -33,7 +33,7 @@ func (r *Reconciler) modify(ctx context.Context, policy *v1alpha1.VolumePolicy, 
 	}
 	if err == nil {
 		r.Events.Eventf(policy, request.Claim, corev1.EventTypeNormal, "Modifying", "Modify",
-			"Asked claim %s for attributes class %s.", request.Claim.Name, request.Class)
+			"Set the VolumeAttributesClass of PVC %s to %s.", request.Claim.Name, request.Class)
 	}
 	return err
 }
@@ -84,6 +84,6 @@ func (r *Reconciler) release(ctx context.Context, policy *v1alpha1.VolumePolicy,
 	if err := r.Client.Delete(ctx, claim, client.Preconditions{UID: &claim.UID, ResourceVersion: &claim.ResourceVersion}); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	r.Events.Eventf(policy, claim, corev1.EventTypeNormal, "Released", "Release", "Deleted claim %s, whose keepReplaced has passed.", claim.Name)
+	r.Events.Eventf(policy, claim, corev1.EventTypeNormal, "Released", "Release", "Deleted PVC %s, whose keepReplaced has passed.", claim.Name)
 	return nil
 }

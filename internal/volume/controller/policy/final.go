@@ -79,7 +79,7 @@ func (r *FinalRecreates) ofDrain(ctx context.Context, _ client.Object) []ctrl.Re
 
 func withPendingEdits(ctx context.Context, sets []*appsv1.StatefulSet, err error) []ctrl.Request {
 	if err != nil {
-		ctrl.LoggerFrom(ctx).Error(err, "Cannot list the sets that an event concerns")
+		ctrl.LoggerFrom(ctx).Error(err, "Cannot list the StatefulSets that an event concerns")
 	}
 	var requests []ctrl.Request
 	for _, set := range sets {

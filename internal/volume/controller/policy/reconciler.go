@@ -180,7 +180,7 @@ func (r *Reconciler) act(ctx context.Context, policy *v1alpha1.VolumePolicy, nex
 		note("Claim "+edit.Claim.Name+" cannot be annotated", r.annotate(ctx, edit, next))
 	}
 	for _, wanted := range next.Measure {
-		note("Pod "+wanted.Pod.Name+" keeps crashing, and cannot get the ephemeral container that has its volumes measured", r.measure(ctx, policy, wanted))
+		note("Pod "+wanted.Pod.Name+" keeps crashing, and cannot get the ephemeral container that is needed to measure its volumes", r.measure(ctx, policy, wanted))
 	}
 	for _, request := range next.Request {
 		errs = append(errs, r.request(ctx, policy, request, next))
@@ -192,7 +192,7 @@ func (r *Reconciler) act(ctx context.Context, policy *v1alpha1.VolumePolicy, nex
 		}
 	}
 	for _, request := range next.Modify {
-		note("Claim "+request.Claim.Name+" cannot get attributes class "+request.Class, r.modify(ctx, policy, request))
+		note("Claim "+request.Claim.Name+" cannot get VolumeAttributesClass "+request.Class, r.modify(ctx, policy, request))
 	}
 	for _, kept := range next.Release {
 		note("Claim "+kept.Name+" cannot be released", r.release(ctx, policy, kept))

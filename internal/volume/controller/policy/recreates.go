@@ -31,7 +31,7 @@ func (r *Reconciler) beginRecreates(ctx context.Context, policy *v1alpha1.Volume
 			return err
 		}
 		if !turn {
-			next.Templates = *template.RecreatePending(set.Name, "fewer sets are being replaced")
+			next.Templates = *template.RecreatePending(set.Name, "fewer StatefulSets are being recreated")
 			recheckWithin(next, wait.Jitter(turnRecheck, 1))
 			return nil
 		}

@@ -58,10 +58,10 @@ func (s Selected) obstacle() *report.Report {
 	switch {
 	case len(s.Rivals) > 0:
 		return report.Stall(v1alpha1.ReasonPolicyConflict,
-			"Claim %s is also targeted by VolumePolicy %s, so this one leaves it alone. Delete one, or narrow its target.",
+			"PVC %s is also targeted by VolumePolicy %s, so this one leaves it alone. Delete one, or narrow its target.",
 			s.Claim.Name, report.Clip(strings.Join(s.Rivals, ", "), report.MaxQuote))
 	case s.Claim.DeletionTimestamp != nil || s.Claim.Status.Phase != corev1.ClaimBound:
-		return report.Progressing("Claim %s is not bound, or is being deleted.", s.Claim.Name)
+		return report.Progressing("PVC %s is not bound, or is being deleted.", s.Claim.Name)
 	}
 	return nil
 }
@@ -79,9 +79,9 @@ func (adapter) Cannot(level v1alpha1.Allow) string {
 	case v1alpha1.AllowOnline:
 		return ""
 	case v1alpha1.AllowRestart:
-		return "stop the claim's pods yourself (claimSelector never stops a pod)"
+		return "stop the PVC's pods yourself (claimSelector never stops a pod)"
 	default:
-		return "take the claim out of spec.target"
+		return "take the PVC out of spec.target"
 	}
 }
 

@@ -51,14 +51,14 @@ func (o order) Obstacle(m *target.Member, budget *target.Budget) *report.Report 
 	switch below := o.downBelow(m, budget); {
 	case !budget.HasRoomFor(m) && m.Outdated && o.set.missesAbove(ordinalOf(name)):
 		return report.Stall(v1alpha1.ReasonDisruptionBlocked,
-			"Pod %s must restart for its new volume, and until then its StatefulSet makes none of the higher pods that are missing. "+
+			"Pod %s must restart for its new volume, and until then its StatefulSet creates no missing pod with a higher ordinal. "+
 				"Delete pod %s, or raise spec.maxUnavailable.", name, name)
 	case !budget.HasRoomFor(m) || below.Len() > 0:
 		return cmp.Or(budget.StuckStall(m.Pod), waitForLower(name, budget.Stuck.Intersection(below)))
 	case o.set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType && !m.Current:
 		return report.Stall(v1alpha1.ReasonDisruptionBlocked,
-			"Pod %s must restart, which under OnDelete would also give it the set's newer pod template. "+
-				"Delete the pod when you want that update, or take the update back.", name)
+			"Pod %s must restart, which under OnDelete would also give it the StatefulSet's newer pod template. "+
+				"Delete the pod when you want that update, or revert the update.", name)
 	case o.rolling && !m.Outdated:
 		return report.Progressing("Waiting for StatefulSet %s to finish its rollout before pod %s restarts.", o.set.Name, name)
 	}

@@ -36,7 +36,7 @@ func Unsettled(set Set) string {
 	}
 	for _, claim := range set.Claims {
 		if claim.DeletionTimestamp != nil || slices.ContainsFunc(claim.OwnerReferences, set.isPassingOwner) {
-			return "its claims' owner references have settled"
+			return "its PVCs' owner references have settled"
 		}
 	}
 	return ""

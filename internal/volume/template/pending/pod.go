@@ -80,7 +80,7 @@ func patchPod(pod corev1.PodTemplateSpec, patch []byte) (corev1.PodTemplateSpec,
 	}
 	merged, err := untrusted.MergePod(original, changes)
 	if err != nil {
-		return pod, fmt.Errorf("the wished change does not apply to the pod template: %w", err)
+		return pod, fmt.Errorf("the pending edit does not apply to the pod template: %w", err)
 	}
 	var patched corev1.PodTemplateSpec
 	err = json.Unmarshal(merged, &patched)

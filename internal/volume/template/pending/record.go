@@ -125,7 +125,7 @@ func (r *recorder) mark(old corev1.PersistentVolumeClaim) (corev1.PersistentVolu
 	}
 	other, ok := respell(size(old))
 	if !ok {
-		return old, fmt.Errorf("the stored size %s of template %q has no second spelling to mark the edit with. "+
+		return old, fmt.Errorf("the stored size %s of template %q cannot be written in another notation, which Stowage needs to mark the edit as pending. "+
 			"Set the size in the VolumePolicy's spec.volumes instead", spelling(old), old.Name)
 	}
 	return withSize(old, other), nil
@@ -183,6 +183,6 @@ func checkEdit(stored, asked corev1.PersistentVolumeClaim) error {
 	default:
 		return nil
 	}
-	return fmt.Errorf("template %q has another %s, which Stowage cannot give to existing claims. "+
+	return fmt.Errorf("template %q has another %s, which Stowage cannot give to existing PVCs. "+
 		"Put the old value back; the size can still change", asked.Name, field)
 }

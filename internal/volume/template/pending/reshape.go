@@ -104,7 +104,7 @@ func (r *reshape) check() error {
 	}
 	unstored := slices.DeleteFunc(slices.Clone(r.Names), sets.KeySet(r.Spellings).Has)
 	if r.touched().Len() == 0 || !slices.Equal(unstored, pick.Names(r.added())) {
-		return errors.New("the list of wished claim templates does not match those added and removed")
+		return errors.New("the pending edit's list of claim templates does not match those added and removed")
 	}
 	for _, template := range r.added() {
 		if err := checkAddition(template); err != nil {

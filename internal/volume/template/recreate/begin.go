@@ -64,7 +64,7 @@ func (js Journals) begin(ctx context.Context, policy *v1alpha1.VolumePolicy, jou
 		return nil, err
 	}
 	return &report.Report{Reason: v1alpha1.ReasonRecreateRefused, Message: fmt.Sprintf(
-		"StatefulSet %s keeps its old claim templates, because it cannot be replaced safely: %s. "+
+		"StatefulSet %s keeps its old claim templates, because it cannot be recreated safely: %s. "+
 			"Create the StorageClass or change the admission rule that this names, or %s.",
 		set.Name, why, journal.wayOut())}, nil
 }

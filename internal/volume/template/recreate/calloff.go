@@ -115,6 +115,6 @@ func (c *CallOffs) Repeated(set *appsv1.StatefulSet, now time.Time) *report.Repo
 		return nil
 	}
 	return &report.Report{Reason: v1alpha1.ReasonRecreateCalledOff, Message: fmt.Sprintf(
-		"The recreate of StatefulSet %s is called off again and again, last because %s. Stowage keeps trying. "+
-			"Suspend what edits the set or restarts its pods for a few minutes, or %s.", set.Name, last.cause, (&Journal{Set: set}).wayOut())}
+		"The recreate of StatefulSet %s keeps being called off, most recently because %s. Stowage keeps trying. "+
+			"Suspend whatever edits the StatefulSet or restarts its pods for a few minutes, or %s.", set.Name, last.cause, (&Journal{Set: set}).wayOut())}
 }

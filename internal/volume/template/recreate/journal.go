@@ -77,7 +77,7 @@ func (j *Journal) Report() *report.Report {
 	switch {
 	case j.Step == stepAbandoned:
 		return report.Stall(v1alpha1.ReasonRecreateFailed,
-			"StatefulSet %s seems to have been uninstalled while it was being replaced, so it was not made again. Its claims are kept, "+
+			"StatefulSet %s seems to have been uninstalled during a recreate, so Stowage did not create it again. Its PVCs are kept, "+
 				"and its pods run with no owner. Apply its manifest to adopt them, or delete them.", j.Set.Name)
 	case j.Step == stepInDoubt:
 		dismiss := "this policy"
@@ -85,19 +85,19 @@ func (j *Journal) Report() *report.Report {
 			dismiss = "that Secret"
 		}
 		return report.Stall(v1alpha1.ReasonRecreateFailed,
-			"StatefulSet %s and its pods went while it was being replaced, perhaps by a user's delete, so it was not made again. "+
-				"Its claims are kept. Apply its manifest, of which Secret %s in Stowage's namespace has a copy, or delete %s.",
+			"StatefulSet %s and its pods were deleted during a recreate, perhaps by a user, so Stowage did not create it again. "+
+				"Its PVCs are kept. Apply its manifest, of which Secret %s in Stowage's namespace has a copy, or delete %s.",
 			j.Set.Name, secretName(j.Set.UID), dismiss)
 	case j.Refusal != "" && j.Step == stepDeleted:
 		return report.Stall(v1alpha1.ReasonRecreateFailed,
-			"StatefulSet %s cannot be made again: %s. Its pods and claims are intact. Apply its manifest, or change the rule: "+report.FindRule+".", j.Set.Name, j.Refusal)
+			"StatefulSet %s cannot be created again: %s. Its pods and PVCs are intact. Apply its manifest, or change the rule: "+report.FindRule+".", j.Set.Name, j.Refusal)
 	case j.Refusal != "":
 		return report.Stall(v1alpha1.ReasonRecreateFailed,
-			"StatefulSet %s cannot be replaced: %s. Either %s, or change the rule: "+report.FindRule+".", j.Set.Name, j.Refusal, j.wayOut())
+			"StatefulSet %s cannot be recreated: %s. Either %s, or change the rule: "+report.FindRule+".", j.Set.Name, j.Refusal, j.wayOut())
 	case j.Stuck && j.Step == stepDeleted:
 		return report.Stall(v1alpha1.ReasonRecreateFailed,
-			"StatefulSet %s is being replaced, but the garbage collector has not released its pods. Check the controller manager, "+
-				"and that its user is in the chart's controllerUsers.garbageCollector; removing the set's annotation %s lifts that check.",
+			"StatefulSet %s is being recreated, but the garbage collector has not released its pods. Check the controller manager, "+
+				"and that its user is in the chart's controllerUsers.garbageCollector; removing the StatefulSet's annotation %s lifts that check.",
 			j.Set.Name, v1alpha1.RecreatingAnnotation)
 	}
 	return template.Recreating(j.Set.Name)
@@ -135,7 +135,7 @@ func Read(secret *corev1.Secret) (*Journal, error) {
 		return nil, fmt.Errorf("journal %s: %w", secret.Name, err)
 	}
 	if (journal.Version != formatVersion && journal.Version != retainingVersion) || journal.Set == nil {
-		return nil, fmt.Errorf("journal %s: format version %d is unknown to this release, or the set is missing", secret.Name, journal.Version)
+		return nil, fmt.Errorf("journal %s: format version %d is unknown to this release, or the StatefulSet is missing", secret.Name, journal.Version)
 	}
 	return &journal, nil
 }

@@ -111,8 +111,8 @@ func TestAJournalsReport(t *testing.T) {
 		refusal, reason, says string
 	}{
 		"under way":             {stepDeleted, "", v1alpha1.ReasonRecreating, "while its pods run"},
-		"the delete is refused": {stepDeleting, "protected", v1alpha1.ReasonRecreateFailed, "cannot be replaced: protected"},
-		"the create is refused": {stepDeleted, "exceeded quota", v1alpha1.ReasonRecreateFailed, "cannot be made again: exceeded quota"},
+		"the delete is refused": {stepDeleting, "protected", v1alpha1.ReasonRecreateFailed, "cannot be recreated: protected"},
+		"the create is refused": {stepDeleted, "exceeded quota", v1alpha1.ReasonRecreateFailed, "cannot be created again: exceeded quota"},
 		"abandoned":             {stepAbandoned, "", v1alpha1.ReasonRecreateFailed, "uninstalled"},
 	} {
 		t.Run(name, func(t *testing.T) {

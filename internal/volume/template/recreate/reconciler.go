@@ -158,9 +158,9 @@ func (r *Reconciler) act(ctx context.Context, secret *corev1.Secret, seen state,
 		if err != nil {
 			return err
 		}
-		return r.createSuccessor(ctx, secret, journal, set, "Replaced, with its pods running, to store the new claim templates.")
+		return r.createSuccessor(ctx, secret, journal, set, "Recreated, with its pods running, to store the new claim templates.")
 	case restoreSet:
-		return r.createSuccessor(ctx, secret, journal, copyOf(old), "Made again as it was, since its pods would not find their data on the new claim templates.")
+		return r.createSuccessor(ctx, secret, journal, copyOf(old), "Recreated as it was, since its pods would not find their data on the new claim templates.")
 	case unmarkSet:
 		if journal.Version == retainingVersion {
 			if err := r.restoreRetention(ctx, seen.live, old); err != nil {

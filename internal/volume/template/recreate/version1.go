@@ -26,7 +26,7 @@ func (r *Reconciler) restoreRetention(ctx context.Context, set, old *appsv1.Stat
 		return nil
 	case mayWantRetain(set, old):
 		r.Events.Eventf(set, nil, corev1.EventTypeWarning, "RetentionKept", "Recreate",
-			"The set was edited while Stowage had set its claims to Retain, which stays. If it should delete them, apply its manifest again.")
+			"The StatefulSet was edited while Stowage had set its persistentVolumeClaimRetentionPolicy to Retain, and keeps that value. If it should delete its PVCs, apply its manifest again.")
 		return nil
 	}
 	return patch(ctx, r.Client, set, func(set *appsv1.StatefulSet) {

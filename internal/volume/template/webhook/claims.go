@@ -81,7 +81,7 @@ func (w webhooks) hasUsableAttributes(ctx context.Context, claim *corev1.Persist
 	attributes, attributesErr := observe.Find[storagev1.VolumeAttributesClass](ctx, w.cluster.Live, "", *name)
 	class, classErr := observe.Find[storagev1.StorageClass](ctx, w.cluster.Cache, "", ptr.Deref(model.ClassOf(claim), ""))
 	if err := errors.Join(attributesErr, classErr); err != nil {
-		ctrl.LoggerFrom(ctx).Error(err, "Leaving a new claim's attributes class to its policy")
+		ctrl.LoggerFrom(ctx).Error(err, "Leaving a new PVC's VolumeAttributesClass to its policy")
 	}
 	return attributes != nil && (class == nil || class.Provisioner == attributes.DriverName)
 }

@@ -39,12 +39,12 @@ func (w webhooks) followDefaultClass(ctx context.Context, policy *v1alpha1.Volum
 		elsewhere := slices.DeleteFunc(set.ClassesOf(name), func(class string) bool { return class == classes.Default() })
 		switch {
 		case model.Override(policy, name).StorageClassName != nil:
-			said = append(said, fmt.Sprintf("the claims of %q follow the class in VolumePolicy %s, not the template's", name, policy.Name))
+			said = append(said, fmt.Sprintf("the PVCs of %q follow the StorageClass in VolumePolicy %s, not the template's", name, policy.Name))
 		case len(elsewhere) == 0:
 		case former[name] != "":
 			said = append(said, moveWarning(policy, name, former[name]))
 		default:
-			said = append(said, fmt.Sprintf("existing claims of %q keep class %q, as the template names none; "+
+			said = append(said, fmt.Sprintf("existing PVCs of %q keep StorageClass %q, as the template names none; "+
 				"to move them, set its storageClassName", name, elsewhere[0]))
 		}
 	}

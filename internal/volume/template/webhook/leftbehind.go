@@ -43,7 +43,7 @@ func (w webhooks) permit(ctx context.Context, policy *v1alpha1.VolumePolicy, sta
 		err = w.cluster.AddClaimsOf(ctx, &sets[0], template.EditVolumes(policy, statefulSet))
 	}
 	if err != nil {
-		ctrl.LoggerFrom(ctx).Error(err, "Judging a set without its claims")
+		ctrl.LoggerFrom(ctx).Error(err, "Checking a StatefulSet without its PVCs")
 		return permits(policy, statefulset.Set{StatefulSet: statefulSet})
 	}
 	set := sets[0]

@@ -23,7 +23,7 @@ func (w webhooks) scaleSet(ctx context.Context, request admission.Request) admis
 	case err != nil:
 		return failOpen(ctx, err)
 	case set != nil && set.DeletionTimestamp != nil && set.Annotations[v1alpha1.RecreatingAnnotation] == string(set.UID):
-		return deny(set, errors.New("it is being replaced while its pods keep running. Try again in a few seconds"))
+		return deny(set, errors.New("it is being recreated while its pods keep running. Try again in a few seconds"))
 	}
 	return admission.Allowed("")
 }

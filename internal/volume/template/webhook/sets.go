@@ -75,7 +75,7 @@ func (w webhooks) updateSet(ctx context.Context, request admission.Request) admi
 	}
 	unnamed, err := w.followDefaultClass(ctx, policy, &stored, recorded, edits)
 	if err != nil {
-		ctrl.LoggerFrom(ctx).Error(err, "Recording an edit without its claims' former class")
+		ctrl.LoggerFrom(ctx).Error(err, "Recording an edit without its PVCs' former StorageClass")
 	}
 	effects := slices.Concat(warnings(policy, edits), unnamed, reshapeWarnings(policy, before, after))
 	return patchSet(ctx, updated, *recorded).WithWarnings(announce(effects, policies, pending.ImmutableChanges(&stored, &updated))...)

@@ -20,7 +20,7 @@ func announce(effects []string, policies []v1alpha1.VolumePolicy, immutable []st
 		return nil
 	}
 	if len(immutable) > 0 {
-		return []string{fmt.Sprintf("Stowage: no claim changes, as Kubernetes refuses this update for its %s; "+
+		return []string{fmt.Sprintf("Stowage: no PVC changes, as Kubernetes refuses this update for its %s; "+
 			"put that back, and the claim templates can still change", strings.Join(immutable, " and "))}
 	}
 	var said []string
@@ -28,7 +28,7 @@ func announce(effects []string, policies []v1alpha1.VolumePolicy, immutable []st
 		said = append(said, "Stowage: if this update is stored, "+effect)
 	}
 	if len(policies) > 1 {
-		said = append(said, fmt.Sprintf("Stowage: VolumePolicies %s target this set, so no claim changes until only one does", strings.Join(pick.Names(policies), ", ")))
+		said = append(said, fmt.Sprintf("Stowage: VolumePolicies %s target this StatefulSet, so no PVC changes until only one does", strings.Join(pick.Names(policies), ", ")))
 	}
 	return said
 }
@@ -56,12 +56,12 @@ func sizeWarning(policy *v1alpha1.VolumePolicy, edit pending.Edit) string {
 	case after.Cmp(*before) == 0:
 		return ""
 	case model.Override(policy, name).Size != nil:
-		return fmt.Sprintf("the claims of %q follow the size in VolumePolicy %s, not the template's", name, policy.Name)
+		return fmt.Sprintf("the PVCs of %q follow the size in VolumePolicy %s, not the template's", name, policy.Name)
 	case after.Cmp(*before) < 0:
-		return fmt.Sprintf("claims of %q that are already larger than %s keep their size; "+
+		return fmt.Sprintf("PVCs of %q that are already larger than %s keep their size; "+
 			"only a size in VolumePolicy %s, under allow: Shrink, shrinks them", name, after, policy.Name)
 	default:
-		return fmt.Sprintf("the claims of %q grow to %s %s", name, after, inBackground(policy))
+		return fmt.Sprintf("the PVCs of %q grow to %s %s", name, after, inBackground(policy))
 	}
 }
 
@@ -75,9 +75,9 @@ func classWarning(policy *v1alpha1.VolumePolicy, edit pending.Edit) string {
 
 func moveWarning(policy *v1alpha1.VolumePolicy, name, class string) string {
 	if model.Allows(policy, v1alpha1.AllowMove, name) {
-		return fmt.Sprintf("the claims of %q move to class %q, with a restart of each pod, %s", name, class, inBackground(policy))
+		return fmt.Sprintf("the PVCs of %q move to StorageClass %q, with a restart of each pod, %s", name, class, inBackground(policy))
 	}
-	return fmt.Sprintf("new claims of %q get class %q; one of another class stalls VolumePolicy %s until you set %s",
+	return fmt.Sprintf("new PVCs of %q get StorageClass %q; a PVC of another class stalls VolumePolicy %s until you set %s",
 		name, class, policy.Name, model.AllowRemedy(policy, v1alpha1.AllowMove, name))
 }
 
@@ -87,11 +87,11 @@ func attributesWarning(policy *v1alpha1.VolumePolicy, edit pending.Edit) string 
 	case class == ptr.Deref(edit.Before.Spec.VolumeAttributesClassName, ""):
 		return ""
 	case model.Override(policy, name).VolumeAttributesClassName != nil:
-		return fmt.Sprintf("the claims of %q follow the attributes class in VolumePolicy %s, not the template's", name, policy.Name)
+		return fmt.Sprintf("the PVCs of %q follow the VolumeAttributesClass in VolumePolicy %s, not the template's", name, policy.Name)
 	case class == "":
-		return fmt.Sprintf("existing claims of %q keep their attributes class", name)
+		return fmt.Sprintf("existing PVCs of %q keep their VolumeAttributesClass", name)
 	default:
-		return fmt.Sprintf("the claims of %q get attributes class %q %s", name, class, inBackground(policy))
+		return fmt.Sprintf("the PVCs of %q get VolumeAttributesClass %q %s", name, class, inBackground(policy))
 	}
 }
 
@@ -104,7 +104,7 @@ func reshapeWarnings(policy *v1alpha1.VolumePolicy, before, after reshape) []str
 	}
 	said := []string{fmt.Sprintf("it %s; that and the pod template's change restart the pods %s", after, inBackground(policy))}
 	for _, name := range after.removed {
-		said = append(said, fmt.Sprintf("the claims of %q are kept, and are yours to delete", name))
+		said = append(said, fmt.Sprintf("the PVCs of %q are kept until you delete them", name))
 	}
 	return said
 }

@@ -21,7 +21,7 @@ tests:
           - exp_labels: {severity: critical, namespace: shop, policy: db, persistentvolumeclaim: full}
             exp_annotations:
               summary: A disk is nearly full.
-              description: Claim shop/full uses 90% of its bytes. Raise its size, or set autoGrow in policy db. To see what holds that up, run kubectl stowage status db -n shop.
+              description: PVC shop/full uses 90% of its bytes. Raise its size, or set autoGrow in policy db. To see what holds that up, run kubectl stowage status db -n shop.
 
   - name: inodes
     interval: 1m
@@ -38,7 +38,7 @@ tests:
           - exp_labels: {severity: critical, namespace: shop, policy: db, persistentvolumeclaim: full}
             exp_annotations:
               summary: A disk is nearly out of inodes.
-              description: Claim shop/full uses 97% of its inodes. Raise its size, or set autoGrow in policy db. To see what holds that up, run kubectl stowage status db -n shop.
+              description: PVC shop/full uses 97% of its inodes. Raise its size, or set autoGrow in policy db. To see what holds that up, run kubectl stowage status db -n shop.
 
   - name: stalls
     interval: 1m
@@ -58,11 +58,11 @@ tests:
           - exp_labels: {severity: warning, namespace: shop, policy: db}
             exp_annotations:
               summary: A disk needs to grow, and is at its limit.
-              description: A claim of policy shop/db is at autoGrow.limit. Raise that, or delete some data.
+              description: A PVC of policy shop/db is at autoGrow.limit. Raise that, or delete some data.
           - exp_labels: {severity: warning, namespace: shop, policy: log}
             exp_annotations:
               summary: A disk needs to grow, and is at its limit.
-              description: A claim of policy shop/log is at autoGrow.limit. Raise that, or delete some data.
+              description: A PVC of policy shop/log is at autoGrow.limit. Raise that, or delete some data.
       - {eval_time: 14m, alertname: StowagePolicyStalled}
       - eval_time: 15m
         alertname: StowagePolicyStalled
@@ -101,7 +101,7 @@ tests:
             exp_annotations:
               summary: Stowage cannot tell how full a disk is.
               description: >-
-                A claim of policy shop/db has no statistics, and so cannot grow by itself. If kubelets sign their own certificates,
+                A PVC of policy shop/db has no statistics, and so cannot grow by itself. If kubelets sign their own certificates,
                 set the chart value usage.kubelet.selfSigned. For any other cause, run kubectl stowage status db -n shop.
 
   - name: webhook
