@@ -13,7 +13,11 @@ import (
 
 // harmless has the findings that refuse nothing that an earlier release took, such as a rule about a new field. The key
 // is the finding as the test prints it, and the value says why.
-var harmless = map[string]string{}
+var harmless = map[string]string{
+	"VolumeChange.spec: has the new rule has(self.statefulSet) != has(self.selectedClaim)":                                     "statefulSet was required, and selectedClaim is new",
+	"VolumeChange.spec: has the new rule !has(self.statefulSet) || has(self.pod)":                                              "pod was required",
+	"VolumeChange.spec: has the new rule !has(self.selectedClaim) || (self.operation == 'Grow' && self.expansion == 'Online')": "selectedClaim is new",
+}
 
 func TestTheCRDsChangeOnlyCompatibly(t *testing.T) {
 	present, found := presentCRDs(t), []string{}
