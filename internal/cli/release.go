@@ -169,7 +169,7 @@ func (a *app) releaseAlone(ctx context.Context, c cluster.Cluster, pod *corev1.P
 		if err != nil {
 			return err
 		}
-		next, refusal := change.ForRelease(vc, state)
+		next, refusal := change.NextForRelease(vc, state)
 		if refusal != nil {
 			return failure.Exit(failure.Blocked, "Pod %s stays held. %s", pod.Name, refusal.Message)
 		}

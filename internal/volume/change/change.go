@@ -1,5 +1,5 @@
 // Package change owns the operations of a VolumeChange: one table of steps for each, in operations.go. The phases that
-// the tables name are in the packages below this one. Nothing here writes: each decision returns one action.
+// the tables name are in the packages below this one. Each decision returns one action, which the controller carries out.
 package change
 
 import (
@@ -50,8 +50,8 @@ func take(run *step.Run, rows []row) step.Action {
 	return action.Recheck(run.Recheck)
 }
 
-// GoesOn reports whether a change that has begun will reach its end, if nothing fails.
-func GoesOn(state step.State) bool {
+// WillFinish reports whether a change that has begun will reach its end, if nothing fails.
+func WillFinish(state step.State) bool {
 	if state.Change.Status.Committed {
 		return true
 	}
@@ -60,11 +60,11 @@ func GoesOn(state step.State) bool {
 	return state.Change.DeletionTimestamp == nil && !step.First(run.Allowed, run.Load).Due() && (!run.MayEvict || op.due(run))
 }
 
-// ForRelease returns the next write that frees a held pod with no operator, or why that would not be safe. The last
+// NextForRelease returns the next write that frees a held pod with no operator, or why that would not be safe. The last
 // write takes the hold off. The change is nil if it is gone, and the claims that were seen include all that the pod names.
-func ForRelease(change *v1alpha1.VolumeChange, seen step.MoveState) (step.Action, *report.Report) {
+func NextForRelease(change *v1alpha1.VolumeChange, seen step.MoveState) (step.Action, *report.Report) {
 	if change != nil && len(change.Spec.Moves) > 0 {
-		volumes := operationOf(start(step.State{Change: change, Move: seen})).swap
+		volumes := operationOf(start(step.State{Change: change, MoveState: seen})).swap
 		if action, refusal := volumes.MakeStartable(); action.Due() || refusal != nil {
 			return action, refusal
 		}
@@ -94,8 +94,8 @@ func ReadsNeighbours(change *v1alpha1.VolumeChange) bool {
 	return reads&neighbours != 0 || (reads&neighboursOnceCopied != 0 && copying != nil && copying.CaughtUp)
 }
 
-// ReadsEvents reports whether a change's next step depends on a claim's events. To find them, the API server reads all
+// ReadsResizerEvents reports whether a change's next step depends on a claim's events. To find them, the API server reads all
 // those of the namespace.
-func ReadsEvents(change *v1alpha1.VolumeChange, claim *corev1.PersistentVolumeClaim, now time.Time) bool {
+func ReadsResizerEvents(change *v1alpha1.VolumeChange, claim *corev1.PersistentVolumeClaim, now time.Time) bool {
 	return rowOf(change).reads&resizerEvents != 0 && grow.Overdue(change, claim, now)
 }

@@ -8,7 +8,7 @@ import (
 	"stowage.dev/stowage/internal/volume/need"
 )
 
-// These report whether the policy would make this very change now.
+// These report whether the policy would make this very change now. Each table in operations.go names one.
 
 func restartDue(run *step.Run) bool {
 	due := need.RestartsOf(run.Member.Needs)

@@ -11,8 +11,12 @@ import (
 )
 
 // Each operation is a table with one row for each of its steps. A row has the step, how it holds the pod, what it
-// reads, and its phases. The first phase that has an action gives the change's next one.
+// reads, and its phases. Every decision goes through the phases of the present step from the left, and takes the first
+// action that it gets. A phase has none if its check passes or its work is done, and the last one enters the next step.
+//
+// In each table, wanted is the checks that cancel a change which should no longer be made.
 
+// operationOf takes any other change with moves for a rollback, so a new operation's case goes above that one.
 func operationOf(run *step.Run) operation {
 	switch spec := &run.Change.Spec; {
 	case len(spec.Moves) > 0 && spec.Operation == v1alpha1.OperationMove:
@@ -34,7 +38,7 @@ func operationOf(run *step.Run) operation {
 func growOnline(run *step.Run) operation {
 	growth := grow.Growth{Run: run}
 	return operation{steps: []row{
-		on(v1alpha1.StepPending, free, 0, run.Load, growth.Online),
+		on(v1alpha1.StepPending, free, nothingMore, run.Load, growth.Online),
 		on(v1alpha1.StepGrowing, free, resizerEvents, run.Load, growth.Online),
 	}}
 }
@@ -44,11 +48,11 @@ func growOffline(run *step.Run) operation {
 	pod, growth := hold.Of(run, restartDue), grow.Growth{Run: run}
 	wanted := step.All(run.Load, run.Allowed, run.NotScaledAway)
 	return operation{due: restartDue, steps: []row{
-		on(v1alpha1.StepPending, free, mayEvict, wanted, pod.CanStop, pod.Choose),
-		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.Chosen, pod.EvictFor(v1alpha1.StepDetaching)),
-		on(v1alpha1.StepDetaching, held, 0, wanted, pod.Evicted, growth.AwaitDetach),
+		on(v1alpha1.StepPending, free, mayEvict, wanted, pod.CanStop, pod.BeginEviction),
+		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.EvictionBegun, pod.EvictFor(v1alpha1.StepDetaching)),
+		on(v1alpha1.StepDetaching, held, nothingMore, wanted, pod.Evicted, growth.AwaitDetach),
 		on(v1alpha1.StepGrowing, held, resizerEvents, wanted, pod.Evicted, growth.Offline),
-		on(v1alpha1.StepResuming, free, 0, wanted, pod.Evicted, pod.Resume),
+		on(v1alpha1.StepResuming, free, nothingMore, wanted, pod.Evicted, pod.Resume),
 	}}
 }
 
@@ -57,39 +61,39 @@ func replace(run *step.Run) operation {
 	pod := hold.Of(run, replacementDue)
 	wanted := step.All(run.Load, run.Allowed, run.NotScaledAway)
 	return operation{due: replacementDue, steps: []row{
-		on(v1alpha1.StepPending, free, mayEvict, wanted, pod.CanStop, pod.Choose),
-		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.Chosen, pod.EvictFor(v1alpha1.StepResuming)),
-		on(v1alpha1.StepResuming, free, 0, wanted, pod.Evicted, pod.Resume),
+		on(v1alpha1.StepPending, free, mayEvict, wanted, pod.CanStop, pod.BeginEviction),
+		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.EvictionBegun, pod.EvictFor(v1alpha1.StepResuming)),
+		on(v1alpha1.StepResuming, free, nothingMore, wanted, pod.Evicted, pod.Resume),
 	}}
 }
 
 // move copies each claim's data to a new volume, and gives that the claim's name.
 func move(run *step.Run) operation {
-	volumes := swap.Replace(run, swap.EachAlone)
+	volumes := swap.NewReplacement(run, swap.EachAlone)
 	data := transfer.NewCopy(volumes)
 	pod := hold.Of(run, restartDue, data.NodeClosed, data.TooLong)
-	wanted := step.All(run.Load, volumes.Genuine, run.Allowed, run.NotScaledAway, pod.DueUntilEvicted, volumes.Intact, volumes.Begun)
+	wanted := step.All(run.Load, volumes.WellFormed, run.Allowed, run.NotScaledAway, pod.DueUntilEvicted, volumes.Intact, volumes.Begun)
 	return operation{due: restartDue, swap: volumes.Swap, committed: swapAndResume(volumes, pod), steps: []row{
 		on(v1alpha1.StepPending, free, mayEvict|neighbours, wanted, pod.CanStop, volumes.Unshared, volumes.Probe, data.Begin),
 		on(v1alpha1.StepCopying, free, mayEvict|neighboursOnceCopied, wanted,
-			data.OrderInspection, volumes.Lock, data.Inspect, data.Prepare, data.Predict, volumes.Unshared, pod.CanStop, pod.Choose),
-		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.Chosen, data.Ready, pod.EvictFor(v1alpha1.StepFinishing)),
+			data.AddMissingInspection, volumes.Lock, data.Inspect, data.Prepare, data.Predict, volumes.Unshared, pod.CanStop, pod.BeginEviction),
+		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.EvictionBegun, data.Ready, pod.EvictFor(v1alpha1.StepFinishing)),
 		on(v1alpha1.StepFinishing, held, comeback|neighbours, wanted,
 			pod.Evicted, pod.StillHeld, data.InTime, pod.SparesSiblings, pod.AwaitStop(data.LetGo),
-			volumes.Lock, data.CatchUp, volumes.Fence, data.LastPass, volumes.Commit),
+			volumes.Lock, data.CatchUp, volumes.Fence, data.FinalPass, volumes.Commit),
 	}}
 }
 
 // rollback gives each claim's name back to a volume that an earlier change kept.
 func rollback(run *step.Run) operation {
-	volumes := swap.Replace(run, swap.AllOrNone)
+	volumes := swap.NewReplacement(run, swap.AllOrNone)
 	transfer.UsePrevious(volumes)
 	pod := hold.Of(run, restartDue)
-	wanted := step.All(run.Load, volumes.Genuine, run.Allowed, run.NotScaledAway, pod.DueUntilEvicted, volumes.Intact, volumes.Begun)
+	wanted := step.All(run.Load, volumes.WellFormed, run.Allowed, run.NotScaledAway, pod.DueUntilEvicted, volumes.Intact, volumes.Begun)
 	return operation{due: restartDue, swap: volumes.Swap, committed: swapAndResume(volumes, pod), steps: []row{
 		on(v1alpha1.StepPending, free, mayEvict|neighbours, wanted, pod.CanStop, volumes.Unshared, volumes.Probe, volumes.Begin),
-		on(v1alpha1.StepCopying, free, mayEvict, wanted, volumes.Lock, volumes.Unshared, pod.CanStop, pod.Choose),
-		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.Chosen, pod.EvictFor(v1alpha1.StepFinishing)),
+		on(v1alpha1.StepCopying, free, mayEvict, wanted, volumes.Lock, volumes.Unshared, pod.CanStop, pod.BeginEviction),
+		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.EvictionBegun, pod.EvictFor(v1alpha1.StepFinishing)),
 		on(v1alpha1.StepFinishing, held, comeback|neighbours, wanted,
 			pod.Evicted, pod.StillHeld, pod.InTime, pod.SparesSiblings, pod.AwaitStop(model.Stopped),
 			volumes.Lock, volumes.Fence, volumes.Commit),
@@ -102,24 +106,24 @@ func swapAndResume(volumes swap.Replacement, pod hold.Pod) []row {
 	wanted := step.All(pod.Load, pod.Allowed, pod.NotScaledAway)
 	return []row{
 		on(v1alpha1.StepSwapping, heldEvenIfDeleted, neighbours, volumes.Rebind, growth.AfterSwap),
-		on(v1alpha1.StepDetaching, held, 0, wanted, pod.Evicted, growth.AwaitDetach),
+		on(v1alpha1.StepDetaching, held, nothingMore, wanted, pod.Evicted, growth.AwaitDetach),
 		on(v1alpha1.StepGrowing, held, resizerEvents, wanted, pod.Evicted, growth.Offline),
-		on(v1alpha1.StepResuming, free, 0, volumes.Tidy, wanted, pod.Evicted, pod.Resume),
+		on(v1alpha1.StepResuming, free, nothingMore, volumes.Tidy, wanted, pod.Evicted, pod.Resume),
 	}
 }
 
 // fill copies other claims into those of a new claim template. It evicts the pod only if the workload does not replace it.
 func fill(run *step.Run) operation {
-	volumes := swap.Bind(run)
+	volumes := swap.NewPlaceholder(run)
 	data := transfer.NewFill(volumes)
 	pod := hold.Of(run, fillDue, data.TooLong)
-	wanted := step.All(data.AwaitTarget, run.Match, data.NotDraining, run.Pin, volumes.Genuine, run.Allowed, pod.StillDue, volumes.Intact, volumes.Begun)
+	wanted := step.All(data.AwaitTarget, run.Match, data.NotDraining, run.Pin, volumes.WellFormed, run.Allowed, pod.StillDue, volumes.Intact, volumes.Begun)
 	return operation{due: fillDue, swap: volumes.Swap, steps: []row{
 		on(v1alpha1.StepPending, free, mayEvict|neighbours, wanted, volumes.TakeNames, volumes.Probe, data.Begin),
 		on(v1alpha1.StepCopying, free, mayEvict, wanted,
-			data.OrderInspection, volumes.Lock, data.Inspect, data.Prepare, data.AwaitUpgrade, data.Predict, pod.CanStop, pod.Choose),
-		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.Chosen, data.Ready, pod.EvictFor(v1alpha1.StepFinishing)),
-		on(v1alpha1.StepFinishing, heldWhileItRuns, comeback|neighbours, wanted, data.AwaitSources, volumes.Lock, data.CatchUp, data.LastPass, volumes.Commit),
+			data.AddMissingInspection, volumes.Lock, data.Inspect, data.Prepare, data.AwaitUpgrade, data.Predict, pod.CanStop, pod.BeginEviction),
+		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.EvictionBegun, data.Ready, pod.EvictFor(v1alpha1.StepFinishing)),
+		on(v1alpha1.StepFinishing, heldWhileItRuns, comeback|neighbours, wanted, data.AwaitSources, volumes.Lock, data.CatchUp, data.FinalPass, volumes.Commit),
 	}, committed: []row{
 		on(v1alpha1.StepSwapping, free, neighbours, volumes.Rebind, run.Succeed),
 	}}

@@ -8,11 +8,11 @@ import (
 	"stowage.dev/stowage/internal/volume/change/swap"
 )
 
-// operation is one kind of change, bound to one look at it.
+// operation is one kind of change, with its phases bound to one step.Run.
 type operation struct {
 	// steps come before the commit, and committed after it.
 	steps, committed []row
-	// due is needed only if a step may evict.
+	// due reports whether the policy would make this very change now. It is needed only if a step may evict.
 	due func(*step.Run) bool
 	// swap is nil if no claim gets another volume.
 	swap *swap.Swap
@@ -47,12 +47,16 @@ type reading int
 const (
 	// fleet is State.Fleet, which only a step that may lead to an eviction needs.
 	fleet reading = 1 << iota
+	// comeback is State.Comeback.
 	comeback
+	// neighbours is MoveState.Neighbours, and neighboursOnceCopied the same once a warm copy has caught up.
 	neighbours
 	neighboursOnceCopied
+	// resizerEvents is State.Events.
 	resizerEvents
 
-	mayEvict = fleet | comeback
+	mayEvict            = fleet | comeback
+	nothingMore reading = 0
 )
 
 // find returns the row of a step. It is empty if there is none, as at the end.

@@ -40,7 +40,7 @@ type Need struct {
 	Modify, Modifying bool
 }
 
-// of takes a claim's own size to be declared, if no other is.
+// of begins a claim's need. If no size is declared, the claim's own counts as declared.
 func of(claim *corev1.PersistentVolumeClaim, volume model.Volume, pod *corev1.Pod) Need {
 	if volume.Size.IsZero() {
 		volume.Size = model.PresentSize(claim)
@@ -89,7 +89,7 @@ func Assess(policy *v1alpha1.VolumePolicy, classes model.Classes, member *target
 	return a
 }
 
-// unfit says why a claim's size is not the matter yet.
+// unfit says why nothing can be done for a claim yet, if it is being deleted or is not bound.
 func (a *Assessment) unfit(n Need) *report.Report {
 	switch pod := a.Pod; {
 	case n.Claim.DeletionTimestamp != nil && !n.Idle && model.OnNode(pod) && model.UsesClaim(pod, n.Claim.Name) && model.Begun(pod):

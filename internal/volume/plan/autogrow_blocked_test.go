@@ -140,9 +140,9 @@ func TestThePreviewForeseesABlockedAutoGrow(t *testing.T) {
 		"it needs none":        {given{gap}, "", ""},
 		"beside a growth":      {given{onePod, gap, overrideSize("2Gi"), grows}, "1 InPlace data-db-0", blocked},
 	} {
-		world := newCluster(t, c.given...).policyState()
-		world.Usage = nil
-		if steps, blockers := describePreview(previewed(t, preview.Input{State: world})); steps != c.steps || blockers != c.blockers {
+		observed := newCluster(t, c.given...).policyState()
+		observed.Usage = nil
+		if steps, blockers := describePreview(previewed(t, preview.Input{State: observed})); steps != c.steps || blockers != c.blockers {
 			t.Errorf("%s: got %q and %q", name, steps, blockers)
 		}
 	}

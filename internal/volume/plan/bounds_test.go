@@ -49,11 +49,11 @@ func TestAutoGrowUnderAQuotaWithScopes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			cluster := newCluster(t, c.given...).then(autoGrow("9Gi", growBy("2Gi")), uses(1000))
-			world := cluster.policyState()
-			world.Bounds.Quotas = []corev1.ResourceQuota{{Spec: c.quota, Status: corev1.ResourceQuotaStatus{
+			observed := cluster.policyState()
+			observed.Bounds.Quotas = []corev1.ResourceQuota{{Spec: c.quota, Status: corev1.ResourceQuotaStatus{
 				Hard: corev1.ResourceList{corev1.ResourceRequestsStorage: resource.MustParse("1500Mi")},
 			}}}
-			cluster.claim(filling).Annotations = map[string]string{v1alpha1.AutoGrowAnnotation: plan.For(world).Retarget[0].Annotation}
+			cluster.claim(filling).Annotations = map[string]string{v1alpha1.AutoGrowAnnotation: plan.For(observed).Retarget[0].Annotation}
 			if got := cluster.forPolicy().Claims[0].Target; got.String() != c.size {
 				t.Errorf("the target is %s, want %s", got, c.size)
 			}

@@ -164,7 +164,7 @@ func TestEventsAreReadOnlyWhileTheDriverIsAwaited(t *testing.T) {
 		"the claim has grown":          {given{onlineAsked, grownTo("2Gi", claim), aPollLater}, false},
 	} {
 		c := newCluster(t, test.given...)
-		if reads := change.ReadsEvents(c.change(first), c.claim(claim), c.now); reads != test.reads {
+		if reads := change.ReadsResizerEvents(c.change(first), c.claim(claim), c.now); reads != test.reads {
 			t.Errorf("%s: got %t, want %t", name, reads, test.reads)
 		}
 	}
@@ -280,8 +280,8 @@ func TestAChangeEndsWhenItsPolicyOrSetIsGone(t *testing.T) {
 	c := newCluster(t, heldAsked)
 	noPolicy, noSet := c.changeState(c.change(first)), c.changeState(c.change(first))
 	noPolicy.Policy, noSet.Target = nil, nil
-	for says, world := range map[string]step.State{"policy is gone": noPolicy, "StatefulSet is gone": noSet} {
-		next := change.Next(world)
+	for says, observed := range map[string]step.State{"policy is gone": noPolicy, "StatefulSet is gone": noSet} {
+		next := change.Next(observed)
 		if got := describeAction(next); got != cancelled {
 			t.Errorf("its %s: got %s", says, got)
 		}

@@ -113,8 +113,8 @@ type layoutCase struct {
 func runLayoutCases(t *testing.T, check func(*v1alpha1.VolumePolicy, statefulset.Set) error, cases map[string]layoutCase) {
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
-			world := newCluster(t, c.given...)
-			if err := check(world.policy, *world.db()); (err == nil) != (c.says == "") || (err != nil && !strings.Contains(err.Error(), c.says)) {
+			observed := newCluster(t, c.given...)
+			if err := check(observed.policy, *observed.db()); (err == nil) != (c.says == "") || (err != nil && !strings.Contains(err.Error(), c.says)) {
 				t.Errorf("got %v, want %q", err, c.says)
 			}
 		})

@@ -102,13 +102,13 @@ func TestANewClaimIsNotGivenTheOldOnesDirectory(t *testing.T) {
 				s.until(func() bool {
 					return s.changes[firstMove] != nil && change.Next(s.changeState(s.changes[firstMove])).Verb == step.Probe
 				})
-				world := s.changeState(s.changes[firstMove])
-				world.Classes.All = slices.Clone(world.Classes.All)
-				for i := range world.Classes.All {
-					world.Classes.All[i].Parameters = map[string]string{"pathPattern": pattern}
+				observed := s.changeState(s.changes[firstMove])
+				observed.Classes.All = slices.Clone(observed.Classes.All)
+				for i := range observed.Classes.All {
+					observed.Classes.All[i].Parameters = map[string]string{"pathPattern": pattern}
 				}
 
-				claim := change.Next(world).Objects[0]
+				claim := change.Next(observed).Objects[0]
 
 				has := labels.Merge(claim.GetLabels(), claim.GetAnnotations())
 				for name, old := range map[string]string{key: "db/", "app": "db", "team": "shop"} {

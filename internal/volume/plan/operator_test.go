@@ -71,18 +71,18 @@ func (c *cluster) targeted() []statefulset.Set {
 }
 
 // guarded checks that a decision leaves its input alone. JSON also shows a quantity that was merely respelled.
-func guarded[World, Decision any](c *cluster, world World, decide func(World) Decision) Decision {
+func guarded[State, Decision any](c *cluster, observed State, decide func(State) Decision) Decision {
 	if !c.guardInputs {
-		return decide(world)
+		return decide(observed)
 	}
 	encode := func() []byte {
-		text, err := json.Marshal(world)
+		text, err := json.Marshal(observed)
 		must.Do(err)
 		return text
 	}
 	before := encode()
-	decision := decide(world)
-	c.require(bytes.Equal(before, encode()), "a decision changed its %T", world)
+	decision := decide(observed)
+	c.require(bytes.Equal(before, encode()), "a decision changed its %T", observed)
 	return decision
 }
 
@@ -91,46 +91,46 @@ func (c *cluster) forPolicy() plan.Plan {
 }
 
 func (c *cluster) policyState() plan.State {
-	world := plan.State{Now: c.now, Policy: c.policy, Sets: c.targeted(), Classes: c.planClasses(), Usage: c.usage, QuietPeriod: time.Minute, Draining: c.draining}
-	world.Selection.Changes = pick.Where(c.db().Changes, func(change v1alpha1.VolumeChange) bool { return change.Spec.SelectedClaim != "" })
-	world.Bounds = autosize.Bounds{Quotas: c.quotas(), LimitRanges: c.limitRanges}
+	observed := plan.State{Now: c.now, Policy: c.policy, Sets: c.targeted(), Classes: c.planClasses(), Usage: c.usage, QuietPeriod: time.Minute, Draining: c.draining}
+	observed.Selection.Changes = pick.Where(c.db().Changes, func(change v1alpha1.VolumeChange) bool { return change.Spec.SelectedClaim != "" })
+	observed.Bounds = autosize.Bounds{Quotas: c.quotas(), LimitRanges: c.limitRanges}
 	for _, claim := range sortedValues(c.db().Claims) {
 		if claims.Selects(c.policy, claim) {
-			world.Selection.Claims = append(world.Selection.Claims, claims.Selected{Claim: claim, Pods: sortedValues(c.db().Pods), Rivals: c.rivals})
+			observed.Selection.Claims = append(observed.Selection.Claims, claims.Selected{Claim: claim, Pods: sortedValues(c.db().Pods), Rivals: c.rivals})
 		}
 	}
-	return world
+	return observed
 }
 
 // changeState withholds the fleet and the events whenever the controller does.
 func (c *cluster) changeState(vc *v1alpha1.VolumeChange) step.State {
 	set, _ := c.locate(model.MemberIn(&vc.Spec))
-	world := step.State{
+	observed := step.State{
 		Now: c.now, Change: vc, Policy: c.policy, Classes: c.planClasses(), Attached: c.attached(), Answer: c.answer,
 	}
 	if claim := c.claim(vc.Spec.SelectedClaim); claim != nil {
 		pods := pick.Where(sortedValues(set.Pods), func(pod *corev1.Pod) bool { return pod.Name == vc.Spec.Pod })
-		world.Target = claims.Selection{Claims: []claims.Selected{{Claim: claim, Pods: pods, Rivals: c.rivals}}}.Target(c.policy)
+		observed.Target = claims.Selection{Claims: []claims.Selected{{Claim: claim, Pods: pods, Rivals: c.rivals}}}.Target(c.policy)
 	} else if set != nil {
-		world.Target = set.Target(c.policy)
+		observed.Target = set.Target(c.policy)
 	}
 	if set != nil {
-		world.Comeback.Claims = set.Claims
+		observed.Comeback.Claims = set.Claims
 		for _, claim := range set.Claims {
 			for _, event := range c.events {
-				if event.InvolvedObject.UID == claim.UID && change.ReadsEvents(vc, claim, c.now) {
-					world.Events = append(world.Events, event)
+				if event.InvolvedObject.UID == claim.UID && change.ReadsResizerEvents(vc, claim, c.now) {
+					observed.Events = append(observed.Events, event)
 				}
 			}
 		}
 	}
-	world.Draining = c.draining && model.Drains(vc)
+	observed.Draining = c.draining && model.Drains(vc)
 	if change.MayEvict(vc) {
 		for _, set := range c.targeted() {
-			world.Fleet = append(world.Fleet, set.Target(c.policy))
+			observed.Fleet = append(observed.Fleet, set.Target(c.policy))
 		}
 	}
-	return world
+	return observed
 }
 
 func (c *cluster) reconcilePolicy() {
@@ -204,9 +204,9 @@ func (c *cluster) reconcileChange(name string) {
 	if vc == nil {
 		return
 	}
-	world := c.changeState(vc)
-	if world.Answer = c.act(vc, guarded(c, world, change.Next)); world.Answer != nil {
-		c.act(vc, guarded(c, world, change.Next))
+	observed := c.changeState(vc)
+	if observed.Answer = c.act(vc, guarded(c, observed, change.Next)); observed.Answer != nil {
+		c.act(vc, guarded(c, observed, change.Next))
 	}
 }
 

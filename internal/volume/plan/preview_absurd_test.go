@@ -13,16 +13,16 @@ import (
 // Without the checks, this test does not end.
 func TestPreviewComputesNothingWithAnAbsurdQuantity(t *testing.T) {
 	absurd := resource.MustParse("1e999999999")
-	world := preview.Input{State: newCluster(t, overrideSize("2Gi")).policyState()}
-	world.Quotas = []corev1.ResourceQuota{{Status: corev1.ResourceQuotaStatus{
+	observed := preview.Input{State: newCluster(t, overrideSize("2Gi")).policyState()}
+	observed.Quotas = []corev1.ResourceQuota{{Status: corev1.ResourceQuotaStatus{
 		Hard: corev1.ResourceList{corev1.ResourceRequestsStorage: absurd}, Used: corev1.ResourceList{corev1.ResourceRequestsStorage: resource.MustParse("3Gi")},
 	}}}
-	if steps, blockers := describePreview(preview.Of(world)); steps == "" || blockers != "" {
+	if steps, blockers := describePreview(preview.Of(observed)); steps == "" || blockers != "" {
 		t.Errorf("Under such a quota the steps are %q, and the blockers %q.", steps, blockers)
 	}
 
-	world.Sets[0].Claims["data-db-0"].Status.Capacity = corev1.ResourceList{corev1.ResourceStorage: absurd}
-	if _, blockers := describePreview(preview.Of(world)); blockers != v1alpha1.ReasonInvalidSpec {
+	observed.Sets[0].Claims["data-db-0"].Status.Capacity = corev1.ResourceList{corev1.ResourceStorage: absurd}
+	if _, blockers := describePreview(preview.Of(observed)); blockers != v1alpha1.ReasonInvalidSpec {
 		t.Errorf("With such a capacity the blockers are %q.", blockers)
 	}
 }

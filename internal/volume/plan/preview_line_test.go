@@ -44,14 +44,14 @@ func inEachSet(change edit) edit {
 
 func (c *cluster) previewState() preview.Input {
 	state := eviction.State{Claims: map[string]*corev1.PersistentVolumeClaim{}}
-	world := preview.Input{State: c.policyState(), Comeback: func() eviction.State { return state }}
+	observed := preview.Input{State: c.policyState(), Comeback: func() eviction.State { return state }}
 	for _, set := range c.sets {
 		maps.Copy(state.Claims, set.Claims)
 		for _, pod := range sortedValues(set.Pods) {
-			world.Neighbours = append(world.Neighbours, *pod)
+			observed.Neighbours = append(observed.Neighbours, *pod)
 		}
 	}
-	return world
+	return observed
 }
 
 // Allocations stand for the work, as they do not depend on the machine.
@@ -68,9 +68,9 @@ func TestDecisionsAndPreviewsGrowNoFasterThanTheirPods(t *testing.T) {
 			"moves":          all(mayMove, override(v1alpha1.Volume{Name: "data", StorageClassName: new(online)})),
 		} {
 			work := func(n int) (decision, previewed float64) {
-				world := newCluster(t, of(n), change).previewState()
-				return testing.AllocsPerRun(1, func() { plan.For(world.State) }), testing.AllocsPerRun(1, func() {
-					if got := preview.Of(world); len(got.Steps) < 3*n || len(got.Blockers) > 0 {
+				observed := newCluster(t, of(n), change).previewState()
+				return testing.AllocsPerRun(1, func() { plan.For(observed.State) }), testing.AllocsPerRun(1, func() {
+					if got := preview.Of(observed); len(got.Steps) < 3*n || len(got.Blockers) > 0 {
 						t.Fatalf("%s, %s: %d steps, and the blockers %v", shape, job, len(got.Steps), got.Blockers)
 					}
 				})
@@ -102,9 +102,9 @@ func TestPreviewThatFollowsALineAgreesWithWholeDecisions(t *testing.T) {
 					podGone(pod()), crashLoops(pod()), fillsDisk(pod()), stillStarting(pod()), block("data-"+pod())))
 			}
 		}))
-		world := c.previewState()
+		observed := c.previewState()
 
-		got, want := previewed(t, world), preview.RoundByRound(world)
+		got, want := previewed(t, observed), preview.RoundByRound(observed)
 
 		if !reflect.DeepEqual(got, want) {
 			gotSteps, _ := describePreview(got)
@@ -123,9 +123,9 @@ func TestPreviewThatFollowsALineAgreesWithWholeDecisions(t *testing.T) {
 func BenchmarkPreviewOfRestarts(b *testing.B) {
 	for _, shape := range [][2]int{{125, 3}, {500, 3}, {1, 375}, {1, 1500}} {
 		b.Run(fmt.Sprintf("%d sets of %d", shape[0], shape[1]), func(b *testing.B) {
-			world := newCluster(b, fleetOf(shape[0], int32(shape[1])), overrideSize("2Gi")).previewState()
+			observed := newCluster(b, fleetOf(shape[0], int32(shape[1])), overrideSize("2Gi")).previewState()
 			for b.Loop() {
-				preview.Of(world)
+				preview.Of(observed)
 			}
 		})
 	}

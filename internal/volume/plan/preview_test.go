@@ -40,15 +40,15 @@ func describePreview(preview preview.Preview) (steps, blockers string) {
 }
 
 // previewed also requires that the preview leaves its input alone.
-func previewed(t *testing.T, world preview.Input) preview.Preview {
+func previewed(t *testing.T, observed preview.Input) preview.Preview {
 	t.Helper()
-	before, err := json.Marshal(world)
+	before, err := json.Marshal(observed)
 	must.Do(err)
-	preview := preview.Of(world)
-	now, err := json.Marshal(world)
+	preview := preview.Of(observed)
+	now, err := json.Marshal(observed)
 	must.Do(err)
 	if !bytes.Equal(before, now) {
-		t.Error("the preview changed its world")
+		t.Error("the preview changed its input")
 	}
 	return preview
 }
@@ -178,9 +178,9 @@ func TestPreviewForeseesWhatAChangeWouldMeet(t *testing.T) {
 		"or a growing one":                {growth, backup, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			world := preview.Input{State: newCluster(t, c.given).policyState()}
-			c.with(&world)
-			if _, blockers := describePreview(previewed(t, world)); blockers != c.blockers {
+			observed := preview.Input{State: newCluster(t, c.given).policyState()}
+			c.with(&observed)
+			if _, blockers := describePreview(previewed(t, observed)); blockers != c.blockers {
 				t.Errorf("blocked by %q, want %q", blockers, c.blockers)
 			}
 		})
@@ -198,16 +198,16 @@ func TestPreviewCopiesTheUseWhereItIsKnown(t *testing.T) {
 
 func TestPreviewNamesTheKeptVolumesThatWouldExpire(t *testing.T) {
 	for age, want := range map[time.Duration]int{time.Hour: 0, 100 * time.Hour: 1} {
-		world := preview.Input{State: newCluster(t, replaced, mayMove, after(age)).policyState()}
-		if expired := previewed(t, world).Expired; len(expired) != want {
+		observed := preview.Input{State: newCluster(t, replaced, mayMove, after(age)).policyState()}
+		if expired := previewed(t, observed).Expired; len(expired) != want {
 			t.Errorf("after %s, %v expire", age, expired)
 		}
 	}
 }
 
 func TestPreviewTellsOfAMoveThatWaitsForAPod(t *testing.T) {
-	world := preview.Input{State: newCluster(t, scaledDown(0), mayShrink, overrideSize("512Mi")).policyState()}
-	if waits := previewed(t, world).Waits; !strings.Contains(waits, "once a pod uses") {
+	observed := preview.Input{State: newCluster(t, scaledDown(0), mayShrink, overrideSize("512Mi")).policyState()}
+	if waits := previewed(t, observed).Waits; !strings.Contains(waits, "once a pod uses") {
 		t.Errorf("waits for %q", waits)
 	}
 }

@@ -19,14 +19,14 @@ func (s *site) release(writes int) (free bool, refusal *report.Report) {
 	pod := s.pods["db-0"]
 	vc := s.changes[model.HeldBy(pod)]
 	for range writes {
-		world := step.MoveState{Pod: pod, Claims: s.claims, Volumes: s.volumes}
+		observed := step.MoveState{Pod: pod, Claims: s.claims, Volumes: s.volumes}
 		for _, other := range sortedValues(s.pods) {
-			world.Neighbours = append(world.Neighbours, *other)
+			observed.Neighbours = append(observed.Neighbours, *other)
 		}
 		if vc != nil {
-			world.Mover = s.pods[model.MoverName(vc)]
+			observed.Mover = s.pods[model.MoverName(vc)]
 		}
-		next, refusal := change.ForRelease(vc, world)
+		next, refusal := change.NextForRelease(vc, observed)
 		if refusal != nil {
 			return false, refusal
 		}

@@ -136,10 +136,10 @@ func TestAChangeLooksAgainForThePodOfASelectedClaim(t *testing.T) {
 
 func TestPreviewOfASelectedClaimsChangeThatNamesASet(t *testing.T) {
 	c := newCluster(t, selectingClaims(filling), overrideSize("2Gi"), planned)
-	world := c.previewState()
-	spec := &world.Selection.Changes[0].Spec
+	observed := c.previewState()
+	spec := &observed.Selection.Changes[0].Spec
 	spec.SelectedClaim, spec.StatefulSet, spec.Pod = "", "other", model.ClaimMember(filling)
-	if steps, _ := describePreview(previewed(t, world)); !strings.HasPrefix(steps, "1 InPlace data-db-0") {
+	if steps, _ := describePreview(previewed(t, observed)); !strings.HasPrefix(steps, "1 InPlace data-db-0") {
 		t.Errorf("The steps are %q.", steps)
 	}
 }

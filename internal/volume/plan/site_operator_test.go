@@ -31,16 +31,16 @@ import (
 // This file stands in for a site's controllers, and checks each write as it is made. It keeps nothing between two steps.
 
 // decide compares the input before and after only now and then, as that is slow.
-func decide[World, Decision any](s *site, world World, decision func(World) Decision) Decision {
+func decide[State, Decision any](s *site, observed State, decision func(State) Decision) Decision {
 	if s.decisions++; (s.decisions+s.api.Serial)%41 != 0 {
-		return decision(world)
+		return decision(observed)
 	}
-	before, err := json.Marshal(world)
+	before, err := json.Marshal(observed)
 	must.Do(err)
-	next := decision(world)
-	now, err := json.Marshal(world)
+	next := decision(observed)
+	now, err := json.Marshal(observed)
 	must.Do(err)
-	s.require(bytes.Equal(before, now), "a decision changed its %T", world)
+	s.require(bytes.Equal(before, now), "a decision changed its %T", observed)
 	return next
 }
 
@@ -64,15 +64,15 @@ func (s *site) observeSet() statefulset.Set {
 }
 
 func (s *site) policyState() plan.State {
-	world := plan.State{Now: s.now, Policy: s.policy, Classes: siteClasses, Draining: s.draining}
+	observed := plan.State{Now: s.now, Policy: s.policy, Classes: siteClasses, Draining: s.draining}
 	if s.set != nil {
 		set := s.observeSet()
 		for _, change := range sortedValues(s.changes) {
 			set.Changes = append(set.Changes, *change)
 		}
-		world.Sets = []statefulset.Set{set}
+		observed.Sets = []statefulset.Set{set}
 	}
-	return world
+	return observed
 }
 
 func (s *site) wrote(format string, args ...any) {
@@ -110,54 +110,54 @@ func (s *site) mayMove() bool {
 
 // changeState withholds whatever the controller does.
 func (s *site) changeState(vc *v1alpha1.VolumeChange) step.State {
-	world := step.State{Now: s.now, Change: vc, Classes: siteClasses, Move: step.MoveState{
+	observed := step.State{Now: s.now, Change: vc, Classes: siteClasses, MoveState: step.MoveState{
 		Pod: s.pods[vc.Spec.Pod], Mover: s.pods[model.MoverName(vc)], Image: "stowage",
 		Claims: map[string]*corev1.PersistentVolumeClaim{}, Volumes: map[string]*corev1.PersistentVolume{},
 	}}
-	world.Draining = s.draining && model.Drains(vc)
+	observed.Draining = s.draining && model.Drains(vc)
 	if s.policy != nil && metav1.IsControlledBy(vc, s.policy) {
-		world.Policy = s.policy
+		observed.Policy = s.policy
 	}
 	if s.set != nil {
 		set := s.observeSet()
-		if world.Policy != nil && change.MayEvict(vc) {
-			world.Fleet = append(world.Fleet, set.Target(world.Policy))
+		if observed.Policy != nil && change.MayEvict(vc) {
+			observed.Fleet = append(observed.Fleet, set.Target(observed.Policy))
 		} else {
 			maps.DeleteFunc(set.Pods, func(_ int, pod *corev1.Pod) bool { return pod.Name != vc.Spec.Pod })
 		}
-		world.Target = set.Target(world.Policy)
+		observed.Target = set.Target(observed.Policy)
 	}
 	for _, name := range step.MoveClaimNames(vc) {
-		world.Move.Claims[name] = s.claims[name]
+		observed.MoveState.Claims[name] = s.claims[name]
 	}
 	for _, move := range vc.Status.Moves {
-		world.Move.Volumes[move.OldVolume], world.Move.Volumes[move.NewVolume] = s.volumes[move.OldVolume], s.volumes[move.NewVolume]
+		observed.MoveState.Volumes[move.OldVolume], observed.MoveState.Volumes[move.NewVolume] = s.volumes[move.OldVolume], s.volumes[move.NewVolume]
 	}
 	if swap.ReadsAllVolumes(vc) {
-		maps.Copy(world.Move.Volumes, s.volumes)
+		maps.Copy(observed.MoveState.Volumes, s.volumes)
 	}
 	if change.ReadsComeback(vc) {
-		world.Comeback = s.comeback(world.Move.Pod)
+		observed.Comeback = s.comeback(observed.MoveState.Pod)
 	}
-	if pod := world.Move.Mover; transfer.ReadsProgress(vc) && pod != nil && pod.Status.Phase == corev1.PodRunning && s.progress != (mover.Progress{}) {
-		world.Move.Progress = new(s.progress)
+	if pod := observed.MoveState.Mover; transfer.ReadsProgress(vc) && pod != nil && pod.Status.Phase == corev1.PodRunning && s.progress != (mover.Progress{}) {
+		observed.MoveState.Progress = new(s.progress)
 	}
-	if pod := world.Move.Mover; transfer.ReadsMoverEvents(pod, s.now) && s.failedMounts[pod.UID].Count > 0 {
-		world.Move.FailedMounts = []corev1.Event{s.failedMounts[pod.UID]}
+	if pod := observed.MoveState.Mover; transfer.ReadsMoverEvents(pod, s.now) && s.failedMounts[pod.UID].Count > 0 {
+		observed.MoveState.FailedMounts = []corev1.Event{s.failedMounts[pod.UID]}
 	}
-	world.Move.Usage = map[string]model.Sample{}
-	for name := range world.Move.Claims {
+	observed.MoveState.Usage = map[string]model.Sample{}
+	for name := range observed.MoveState.Claims {
 		if sample := s.usage; sample.Used > 0 {
 			sample.Time = s.now
-			world.Move.Usage[name] = sample
+			observed.MoveState.Usage[name] = sample
 		}
 	}
 	if change.ReadsNeighbours(vc) {
 		for _, pod := range sortedValues(s.pods) {
-			world.Move.Neighbours = append(world.Move.Neighbours, *pod)
+			observed.MoveState.Neighbours = append(observed.MoveState.Neighbours, *pod)
 		}
 	}
-	return world
+	return observed
 }
 
 func (s *site) comeback(pod *corev1.Pod) eviction.State {
@@ -174,7 +174,7 @@ func (s *site) comeback(pod *corev1.Pod) eviction.State {
 
 // saveDeletedClaims takes one step, and reports whether there was one.
 func (s *site) saveDeletedClaims(pod *corev1.Pod, vc *v1alpha1.VolumeChange) bool {
-	next, due := swap.ForDeletedClaims(pod, vc, s.member(pod), s.comeback(pod))
+	next, due := swap.RecreateDeletedClaims(pod, vc, s.member(pod), s.comeback(pod))
 	if next.Object == nil || (s.quotaFull && next.Verb == step.Create) {
 		return due
 	}
@@ -195,7 +195,7 @@ func (s *site) awaitColdMover(vc *v1alpha1.VolumeChange) bool {
 	if !transfer.AwaitsColdMover(vc) {
 		return false
 	}
-	next, due := transfer.ForColdMover(vc, s.pods[model.MoverName(vc)], s.now)
+	next, due := transfer.StopColdMover(vc, s.pods[model.MoverName(vc)], s.now)
 	if due {
 		s.api.Version++ // It waits for the clock, and not for ever.
 		s.act(vc, next)
@@ -216,9 +216,9 @@ func (s *site) reconcileChange(name string) {
 	if vc == nil || !model.Busy(vc) {
 		return
 	}
-	world := s.changeState(vc)
-	if world.Answer = s.act(vc, decide(s, world, change.Next)); world.Answer != nil {
-		s.act(vc, decide(s, world, change.Next))
+	observed := s.changeState(vc)
+	if observed.Answer = s.act(vc, decide(s, observed, change.Next)); observed.Answer != nil {
+		s.act(vc, decide(s, observed, change.Next))
 	}
 }
 

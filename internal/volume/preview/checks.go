@@ -50,7 +50,7 @@ func (r *rehearsal) check(claims claimsByName, vc *v1alpha1.VolumeChange) {
 		r.preview.block(stall)
 	}
 	if data := r.movedBy(claims, vc); data.Cold && pod != nil {
-		r.preview.block(cmp.Or(transfer.MustStayWarm(r.Policy, pod, data.WhyCold), data.ColdObstacle(r.Policy, pod)))
+		r.preview.block(cmp.Or(transfer.ColdForbidden(r.Policy, pod, data.WhyCold), data.ColdObstacle(r.Policy, pod)))
 	}
 	if spec.Operation == v1alpha1.OperationMove || spec.Operation == v1alpha1.OperationRollback {
 		// A mover that is there now belongs to a change which has ended by then.

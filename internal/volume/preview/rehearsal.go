@@ -112,7 +112,7 @@ func (r *rehearsal) finishUnderWay() {
 			vc := &t.Changes[i]
 			switch {
 			case vc.Status.Step.Finished():
-			case change.GoesOn(step.State{Now: r.Now, Change: vc, Policy: r.Policy, Target: t, Classes: r.Classes}):
+			case change.WillFinish(step.State{Now: r.Now, Change: vc, Policy: r.Policy, Target: t, Classes: r.Classes}):
 				if said := report.Of(vc.Status.Conditions); said.Stalled {
 					r.preview.block(&said)
 				}

@@ -48,7 +48,7 @@ func Selectors(state step.State, services []corev1.Service, budgets []policyv1.P
 	if state.Target != nil {
 		add(state.Target.String(), state.Target.Workload.Selector)
 	}
-	if pod := state.Move.Pod; pod != nil && pod.Spec.Affinity != nil && pod.Spec.Affinity.PodAntiAffinity != nil {
+	if pod := state.MoveState.Pod; pod != nil && pod.Spec.Affinity != nil && pod.Spec.Affinity.PodAntiAffinity != nil {
 		for _, term := range pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
 			add("the anti-affinity of pod "+pod.Name, term.LabelSelector)
 		}
@@ -77,14 +77,14 @@ func CheckMoverMetadata(settings v1alpha1.Mover, mover *corev1.Pod, selectors []
 // SpareLabels are those of the workload that an object lacks.
 func SpareLabels(state step.State, object metav1.Object) map[string]string {
 	spare := map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(state.Move.Claims)) {
-		maps.Copy(spare, state.Move.Claims[name].Labels)
+	for _, name := range slices.Sorted(maps.Keys(state.MoveState.Claims)) {
+		maps.Copy(spare, state.MoveState.Claims[name].Labels)
 	}
 	if state.Target != nil {
 		maps.Copy(spare, state.Target.Workload.Pod.Labels)
 	}
-	if state.Move.Pod != nil {
-		maps.Copy(spare, state.Move.Pod.Labels)
+	if state.MoveState.Pod != nil {
+		maps.Copy(spare, state.MoveState.Pod.Labels)
 	}
 	spare = swap.Portable(spare)
 	maps.DeleteFunc(spare, func(key, _ string) bool {
@@ -94,8 +94,8 @@ func SpareLabels(state step.State, object metav1.Object) map[string]string {
 	return spare
 }
 
-// Disguise changes the values of the labels that would get one of a move's own objects selected. A pod's claim is left as it is.
-func Disguise(object metav1.Object, demanded map[string]string, selectors []Selector) map[string]string {
+// AvoidSelectors changes the values of the labels that would get one of a move's own objects selected. A pod's claim is left as it is.
+func AvoidSelectors(object metav1.Object, demanded map[string]string, selectors []Selector) map[string]string {
 	demanded, has := maps.Clone(demanded), object.GetLabels()
 	if has[v1alpha1.RoleLabel] == "" {
 		return demanded

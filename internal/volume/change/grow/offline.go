@@ -71,7 +71,7 @@ func (g Growth) released() step.Action {
 
 func (g Growth) growHeld() step.Action {
 	if refusal := g.Refusal(); refusal != nil {
-		return g.Record(v1alpha1.StepFailed, refusal)
+		return g.Fail(refusal)
 	}
 	if asks := g.At(model.Unasked); len(asks) > 0 {
 		return step.Action{Verb: step.Request, Requests: step.RequestsFor(asks)}
@@ -86,7 +86,7 @@ func (g Growth) growHeld() step.Action {
 			n.Failure, failedAgain = complaint, true
 		}
 		if n.Infeasible || (failedAgain && patience <= 0) {
-			return g.Record(v1alpha1.StepFailed, model.ExpansionFailed(n.Claim.Name, n.Growth, "Its pod was released. "+model.AskDriver(n.Claim.Name)))
+			return g.Fail(model.ExpansionFailed(n.Claim.Name, n.Growth, "Its pod was released. "+model.AskDriver(n.Claim.Name)))
 		}
 		if n.Failure != "" || (!n.AttemptedAt.IsZero() && n.AttemptedAt.Before(began.Add(-model.ClockSlack))) {
 			backedOff = append(backedOff, n)
@@ -99,7 +99,7 @@ func (g Growth) growHeld() step.Action {
 // comes however late it is, as the operator may have been down; later ones only while the patience lasts.
 func (g Growth) wake(backedOff []need.Need, patience time.Duration) step.Action {
 	if len(backedOff) == 0 {
-		return step.Action{Verb: step.Wait}
+		return step.Waiting(0)
 	}
 	if last := g.Change.Status.Hold.ResizerWokenTime; last != nil {
 		if due := last.Add(wakeInterval).Sub(g.Now); due > 0 || patience <= 0 {

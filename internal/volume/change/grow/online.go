@@ -22,7 +22,7 @@ func (g Growth) Online() step.Action {
 	}
 	for _, n := range g.Pinned {
 		if n.Failure != "" && n.Stage != model.Unasked {
-			return g.Record(v1alpha1.StepFailed, model.ExpansionFailed(n.Claim.Name, n.Growth, "Its policy's status says what happens next."))
+			return g.Fail(model.ExpansionFailed(n.Claim.Name, n.Growth, "Its policy's status says what happens next."))
 		}
 	}
 	if asks := g.At(model.Unasked); len(asks) > 0 {
@@ -66,4 +66,29 @@ func (g Growth) ask(asks []need.Need) step.Action {
 
 func (g Growth) growing() *report.Report {
 	return report.Progressing("Growing %s.", step.Describe(g.Pinned))
+}
+
+// awaitDriver reports on an online growth that has been asked for. It never gives up, as the resizer does not either.
+func (g Growth) awaitDriver() *report.Report {
+	for _, n := range g.At(model.Requested) {
+		if n.Failure = g.complaint(n); n.Failure != "" {
+			return model.ExpansionFailed(n.Claim.Name, n.Growth, "Kubernetes keeps trying. "+model.AskDriver(n.Claim.Name)+g.Member.IfOnlyDetached(n.Volume.Name))
+		}
+		if g.Now.Sub(model.StepTime(g.Change)) >= need.SilenceLimit {
+			return n.Unanswered()
+		}
+	}
+	return g.growing()
+}
+
+func (g Growth) awaitFilesystems() step.Action {
+	var recheck time.Duration
+	for _, n := range g.At(model.AwaitingNode) {
+		stall, left := n.AwaitKubelet(g.Pod, g.Now)
+		if stall != nil {
+			return g.Record(v1alpha1.StepGrowing, stall)
+		}
+		recheck = model.Sooner(recheck, left)
+	}
+	return g.Record(v1alpha1.StepGrowing, g.growing()).Recheck(recheck)
 }

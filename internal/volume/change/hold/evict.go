@@ -71,8 +71,8 @@ func (p Pod) comebackObstacle() *report.Report {
 	return nil
 }
 
-// Choose dry-runs the eviction, and then records which pod is to be held.
-func (p Pod) Choose() step.Action {
+// BeginEviction dry-runs the eviction, and then records which pod is to be held.
+func (p Pod) BeginEviction() step.Action {
 	if p.Answer == nil {
 		return step.Action{Verb: step.Probe, Requests: step.RequestsFor(p.At(model.Unasked)), Pod: p.Pod}
 	}
@@ -81,8 +81,8 @@ func (p Pod) Choose() step.Action {
 	})
 }
 
-// Chosen cancels a change whose status, which a user may have written, lacks what Choose records.
-func (p Pod) Chosen() step.Action {
+// EvictionBegun cancels a change whose status, which a user may have written, lacks what BeginEviction records.
+func (p Pod) EvictionBegun() step.Action {
 	return p.CancelIf(p.Change.Status.Hold == nil, "its status names no held pod")
 }
 
@@ -107,7 +107,7 @@ func (p Pod) EvictFor(next v1alpha1.Step) step.Phase {
 
 // Evicted cancels a change whose status lacks what EvictFor records.
 func (p Pod) Evicted() step.Action {
-	if action := p.Chosen(); action.Due() {
+	if action := p.EvictionBegun(); action.Due() {
 		return action
 	}
 	return p.CancelIf(p.Change.Status.Hold.Since == nil, "its status has no time of eviction")

@@ -41,7 +41,7 @@ func (p Pod) SparesSiblings() step.Action {
 		return step.Action{}
 	}
 	for follower := range p.Target.Order().Followers(p.Member.Member) {
-		if !slices.ContainsFunc(p.Move.Neighbours, func(pod corev1.Pod) bool { return pod.Name == follower }) {
+		if !slices.ContainsFunc(p.MoveState.Neighbours, func(pod corev1.Pod) bool { return pod.Name == follower }) {
 			return p.Fail(report.Stall(v1alpha1.ReasonDisruptionBlocked,
 				"Pod %s was released on its old volumes, because under OrderedReady it kept a pod with a higher ordinal from being recreated.", p.Change.Spec.Pod))
 		}

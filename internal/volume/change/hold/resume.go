@@ -15,7 +15,7 @@ func (p Pod) Resume() step.Action {
 	// Only the node's errors count here. The driver's are about a volume that is in use again.
 	for _, n := range p.At(model.AwaitingNode) {
 		if n.Failure != "" && model.OnNode(p.Pod) {
-			return p.Record(v1alpha1.StepFailed, model.ExpansionFailed(n.Claim.Name, n.Growth, model.AskDriver(n.Claim.Name)))
+			return p.Fail(model.ExpansionFailed(n.Claim.Name, n.Growth, model.AskDriver(n.Claim.Name)))
 		}
 	}
 	if nudge := p.NudgeKubelet(); nudge.Due() && model.IsReady(p.Pod) {

@@ -26,7 +26,7 @@ func (r *Run) Record(step v1alpha1.Step, report *report.Report, edits ...func(*v
 		edit(&status)
 	}
 	if equality.Semantic.DeepEqual(status, r.Change.Status) {
-		return Action{Verb: Wait}
+		return Waiting(0)
 	}
 	return Action{Verb: Record, Status: status}
 }
@@ -116,6 +116,7 @@ func (r *Run) summary() string {
 	return cmp.Or(strings.Join(said, " "), "Replaced pod "+r.Change.Spec.Pod+".")
 }
 
+// Describe lists claims with the sizes that they grow to, for a message.
 func Describe(needs []need.Need) string {
 	var parts []string
 	for _, n := range needs {

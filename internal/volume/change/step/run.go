@@ -16,7 +16,7 @@ import (
 	"stowage.dev/stowage/internal/volume/target"
 )
 
-// Run is one look at a change: its state, matched with its pod and claims.
+// Run lasts for one decision. It is a change's state, matched with its pod and claims, and all the phases share it.
 type Run struct {
 	State
 	Pod *corev1.Pod

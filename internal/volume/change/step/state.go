@@ -16,7 +16,8 @@ import (
 	"stowage.dev/stowage/internal/volume/target"
 )
 
-// State is all that a change's next step depends on.
+// State is all that a change's next step depends on. Some parts are costly to read, and functions of the packages change,
+// swap and transfer tell the controller when a step needs them.
 type State struct {
 	Now    time.Time
 	Change *v1alpha1.VolumeChange
@@ -29,21 +30,21 @@ type State struct {
 	Classes model.Classes
 	// Attached names the pod's claims whose volumes are attached to a node.
 	Attached sets.Set[string]
-	// Events are those of the change's claims. They are needed only while ReadsEvents holds.
+	// Events are those of the change's claims. They are needed only while ReadsResizerEvents holds.
 	Events []corev1.Event
 	// Rival names another change of the pod that has work left. It is needed only while the step is Pending.
 	Rival string
-	// Draining means that Stowage is being uninstalled. It is needed only while Drains holds.
+	// Draining means that Stowage is being uninstalled. It is needed only while model.Drains holds.
 	Draining bool
 	// Comeback is what the pod's return depends on. It is needed only while ReadsComeback holds.
 	Comeback eviction.State
-	// Move is what a change with moves needs besides.
-	Move MoveState
-	// Answer is the API server's to a Probe, or to a write that it refused, made on this observation.
+	// MoveState is empty unless the spec has moves.
+	MoveState MoveState
+	// Answer is nil at first. After a Probe or a refused write, the controller sets it and decides once more on the same state.
 	Answer *Answer
 }
 
-// MoveState is what a change with moves depends on besides. It is read whether or not the policy and the set exist.
+// MoveState is what a move, a fill or a rollback also depends on. It is read whether or not the policy and the target exist.
 type MoveState struct {
 	// Pod is the one that has the name of the change's pod.
 	Pod *corev1.Pod

@@ -19,6 +19,7 @@ import (
 // boundByController is on a volume that Kubernetes chose for its claim, and not on one that was made for it.
 const boundByController = "pv.kubernetes.io/bound-by-controller"
 
+// Borrowed reports whether a volume, which may be nil, has to be handed back if it is not used.
 func Borrowed(volume *corev1.PersistentVolume) bool {
 	return volume != nil && metav1.HasAnnotation(volume.ObjectMeta, v1alpha1.BorrowedAnnotation)
 }
@@ -72,7 +73,7 @@ func (s *Swap) handBack(m Move) step.Action {
 	return action
 }
 
-// spareUnseen keeps a volume that nobody has looked into from being deleted against its class's wish.
+// spareUnseen keeps a volume that nobody has looked into from being deleted, if its own reclaim policy is Retain.
 func (s *Swap) spareUnseen(m Move) step.Action {
 	said := report.Of(s.Change.Status.Conditions)
 	unseen := s.CopyStatus().Inspecting && said.Reason != v1alpha1.ReasonDestinationNotEmpty
@@ -89,7 +90,7 @@ func (s *Swap) unnoticed(m Move) *corev1.PersistentVolume {
 	if !s.CopyStatus().Inspecting || m.NewClaim == nil || !s.ownsNewClaim(m) || m.Status.Volume == "" {
 		return nil
 	}
-	for _, volume := range s.Move.Volumes {
+	for _, volume := range s.MoveState.Volumes {
 		if volume != nil && !s.stamped(volume) && metav1.HasAnnotation(volume.ObjectMeta, boundByController) &&
 			s.inNamespace(volume) && volume.Spec.ClaimRef.UID == m.NewClaim.UID && volume.Name == cmp.Or(m.Status.NewVolume, volume.Name) {
 			return volume

@@ -15,7 +15,7 @@ import (
 	"stowage.dev/stowage/internal/volume/target"
 )
 
-// ClaimFor is a claim of a move's size and class, which can be mounted as a source can.
+// ClaimFor is a claim of a move's size and class, with the access modes of a source.
 func (s *Swap) ClaimFor(m Move, name string, source *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
 	claim := &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.Change.Namespace, Name: name},

@@ -16,11 +16,11 @@ import (
 	"stowage.dev/stowage/internal/volume/target"
 )
 
-// ForDeletedClaims returns the next step that has to come before a held pod's release, if there is one. A claim that was
+// RecreateDeletedClaims returns the next step that has to come before a held pod's release, if there is one. A claim that was
 // deleted by mistake lasts as long as its pod, which Stowage has stopped. So it is made again on the same volume.
 //
 // The change is nil if it is gone, and the member if its target is.
-func ForDeletedClaims(pod *corev1.Pod, change *v1alpha1.VolumeChange, member *target.Member, state eviction.State) (step.Action, bool) {
+func RecreateDeletedClaims(pod *corev1.Pod, change *v1alpha1.VolumeChange, member *target.Member, state eviction.State) (step.Action, bool) {
 	if pod.DeletionTimestamp == nil || member == nil || member.Target.Workload.Deleting || !member.Wanted {
 		return step.Action{}, false
 	}
@@ -39,7 +39,7 @@ func ForDeletedClaims(pod *corev1.Pod, change *v1alpha1.VolumeChange, member *ta
 		case !belongsTo(volume, claim, change):
 		// A volume whose claimRef has no UID is never reclaimed.
 		case !pointsAt(volume, name) || volume.Spec.ClaimRef.UID != "":
-			return reserve(volume, pod.Namespace, name, ""), true
+			return setClaimRef(volume, pod.Namespace, name, ""), true
 		// The set would make a claim of the declared size, which the volume may be too small for.
 		case !isSaved:
 			text, _ := json.Marshal(claimLike(claim, claim.Spec, member.Target, pod.Name)) // It has come from the API server.

@@ -36,7 +36,7 @@ func (s *Swap) unfence(m Move) step.Action {
 		return s.point(m.OldVolume, m.ClaimName, m.UID)
 	}
 	if m.intact() && s.stamped(m.OldVolume) {
-		return s.remind(m.Claim, m.OldVolume)
+		return s.nudgeClaim(m.Claim, m.OldVolume)
 	}
 	return step.Action{}
 }

@@ -14,14 +14,14 @@ import (
 	"stowage.dev/stowage/internal/volume/model"
 )
 
-// ResultLifetime is how long data that was read from other claims counts. They stay usable, so no fence vouches for them.
+// ResultLifetime is how long a fill's final pass stays valid. Its sources have no fence, so a pod may write to them later.
 const ResultLifetime = time.Minute
 
 // Placeholder is the swap of claims that have had no volume, and get the data of others. No claim is replaced: each is
 // made at the start, and stays Pending until it is bound to its new volume. That keeps the pod from starting.
 type Placeholder struct{ *Swap }
 
-func Bind(run *step.Run) Placeholder {
+func NewPlaceholder(run *step.Run) Placeholder {
 	s := Placeholder{newSwap(run)}
 	s.occupant = s
 	return s
@@ -37,7 +37,7 @@ type Source struct {
 func (s Placeholder) Sources(m Move) []Source {
 	var sources []Source
 	for _, source := range m.From {
-		if claim := s.Move.Claims[s.Change.Spec.ClaimName(source.Volume)]; claim != nil && claim.UID == source.UID {
+		if claim := s.MoveState.Claims[s.Change.Spec.ClaimName(source.Volume)]; claim != nil && claim.UID == source.UID {
 			sources = append(sources, Source{PinnedSource: source, Claim: claim})
 		}
 	}

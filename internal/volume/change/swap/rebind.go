@@ -100,7 +100,7 @@ func (s *Swap) awaitBinding(m Move) step.Action {
 		return s.swapObstacle("Something else created PVC %s on another PV. The data is on PV %s, which is retained. "+
 			"Delete that PVC.", m.ClaimName, m.NewVolume.Name)
 	}
-	if action := s.remind(m.Claim, m.NewVolume); action.Due() {
+	if action := s.nudgeClaim(m.Claim, m.NewVolume); action.Due() {
 		return action
 	}
 	return s.Enter(v1alpha1.StepSwapping)

@@ -10,6 +10,8 @@ import (
 	"stowage.dev/stowage/internal/volume/change/step"
 )
 
+// This file serves `kubectl stowage release` while the operator is down.
+
 // MakeStartable returns the next write after which each claim's name leads to a whole volume, with no operator. It
 // writes nothing unless every move has a way out.
 //
@@ -64,7 +66,7 @@ func (s Replacement) giveVolume(m Move) (step.Action, *report.Report) {
 	case m.Status.OldVolume == "":
 		return step.Action{}, nil
 	case onOld && !follows:
-		return s.reserve(m, m.Status.OldVolume, m.Claim)
+		return s.reserveIfOurs(m, m.Status.OldVolume, m.Claim)
 	case follows && (!s.fenced(m) || !s.mayWrite(m.OldVolume)):
 		return step.Action{}, unsafeRelease("VolumeChange %s has rolled back some PVCs of the pod, and cannot roll back %s. "+
 			"Decide whether they may be used together.", s.Change.Name, m.ClaimName)
@@ -73,7 +75,7 @@ func (s Replacement) giveVolume(m Move) (step.Action, *report.Report) {
 			"VolumeChange %s says that the data is on PV %s: recreate the PVC with that volumeName.",
 			m.ClaimName, s.Change.Name, m.Status.OldVolume)
 	case m.Claim != nil && m.Claim.UID != m.UID && m.Claim.Spec.VolumeName == m.Status.NewVolume && m.Claim.DeletionTimestamp == nil:
-		return s.reserve(m, m.Status.NewVolume, m.Claim)
+		return s.reserveIfOurs(m, m.Status.NewVolume, m.Claim)
 	case m.Claim != nil && m.Claim.UID != m.UID:
 		return step.Action{}, unsafeRelease("Something else created PVC %s, and not on PV %s, which has the data. Delete that PVC.",
 			m.ClaimName, m.Status.NewVolume)
@@ -81,7 +83,7 @@ func (s Replacement) giveVolume(m Move) (step.Action, *report.Report) {
 		return step.Action{}, s.foreign(m, m.Status.NewVolume)
 	}
 	// The volume is reserved first, so that a claim which anything else makes under this name finds it.
-	if action, _ := s.reserve(m, m.Status.NewVolume, nil); action.Object != nil {
+	if action, _ := s.reserveIfOurs(m, m.Status.NewVolume, nil); action.Object != nil {
 		return action, nil
 	}
 	if follows {
@@ -103,9 +105,9 @@ func orElse(action step.Action, refusal *report.Report) (step.Action, *report.Re
 	return action, nil
 }
 
-// reserve points a volume at a move's claim, which is nil if it has yet to be made.
-func (s *Swap) reserve(m Move, name string, claim *corev1.PersistentVolumeClaim) (step.Action, *report.Report) {
-	volume := s.Move.Volumes[name]
+// reserveIfOurs points a volume at a move's claim, which is nil if it has yet to be made.
+func (s *Swap) reserveIfOurs(m Move, name string, claim *corev1.PersistentVolumeClaim) (step.Action, *report.Report) {
+	volume := s.MoveState.Volumes[name]
 	switch {
 	case s.inNamespace(volume) && pointsAt(volume, m.ClaimName) && !outlived(volume, claim):
 		return step.Action{}, nil

@@ -31,7 +31,7 @@ const (
 	AllOrNone
 )
 
-func Replace(run *step.Run, rule Rule) Replacement {
+func NewReplacement(run *step.Run, rule Rule) Replacement {
 	s := Replacement{Swap: newSwap(run), rule: rule}
 	s.occupant = s
 	return s
@@ -172,7 +172,7 @@ func (s Replacement) settle(m Move) step.Action {
 	case bound(m.kept, m.OldVolume):
 		return unstamp(m.OldVolume, "")
 	case m.kept.Spec.VolumeName == m.OldVolume.Name && m.kept.DeletionTimestamp == nil:
-		if action := s.remind(m.kept, m.OldVolume); action.Due() {
+		if action := s.nudgeClaim(m.kept, m.OldVolume); action.Due() {
 			return action
 		}
 		return step.Waiting(s.bindingRecheck())

@@ -1,5 +1,11 @@
 // Package swap owns how a claim's name comes to lead to another volume, and is the only code that deletes a claim.
-// Every swap has the same phases: Lock, Fence, Commit, Rebind and Tidy. What is on the new volume is a Transfer's concern.
+// What is on the new volume is a Transfer's concern. A swap is a Replacement or a Placeholder, and has these phases:
+//
+//   - Lock makes the new claim, and stamps the volumes as this change's, which also sets them to Retain.
+//   - Fence keeps new pods off the old volume. A Placeholder has no old volume, and so no fence.
+//   - Commit records that the new volume is whole.
+//   - Rebind binds the claim's name to the new volume.
+//   - Tidy, and WrapUp once the change has ended, keep or discard the volume that is left over, and take the stamps off.
 package swap
 
 import (
@@ -15,7 +21,8 @@ import (
 
 // Transfer is what a swap needs of the way in which its new volumes get their data.
 type Transfer interface {
-	// NewClaim is the claim to make for a move's new volume. It is nil if that volume has one already.
+	// NewClaim is the claim to make for a move's new volume. It is nil if that volume has one already. The swap finds it
+	// by model.NewClaimName, and takes it for its own only if ChangeAnnotation names the change.
 	NewClaim(Move) *corev1.PersistentVolumeClaim
 	// Workers are the pods that it will run, for a dry run.
 	Workers() []step.Object
@@ -31,14 +38,14 @@ type Transfer interface {
 type Swap struct {
 	*step.Run
 	Moves []Move
-	// Transfer is set by the transfer, as that is made.
+	// Transfer is set by the transfer's constructor.
 	Transfer Transfer
 	occupant occupant
 }
 
 // occupant is what has a claim's name before the swap: an old claim (Replacement), or one with no volume (Placeholder).
 type occupant interface {
-	// status is a move's first.
+	// status is what Begin records of a move.
 	status(Move) v1alpha1.MoveStatus
 	// lock secures what has the name.
 	lock(Move) step.Action
@@ -59,14 +66,15 @@ type occupant interface {
 type Move struct {
 	v1alpha1.ClaimMove
 	Status v1alpha1.MoveStatus
-	// ClaimName is the same before and after. Claim has that name now.
+	// ClaimName is the same before and after. Claim has that name now. NewClaim holds the new volume until the swap, and
+	// kept the old one after it.
 	ClaimName             string
 	Claim, NewClaim, kept *corev1.PersistentVolumeClaim
 	OldVolume, NewVolume  *corev1.PersistentVolume
 }
 
 func newSwap(run *step.Run) *Swap {
-	s, change, seen := &Swap{Run: run}, run.Change, run.Move
+	s, change, seen := &Swap{Run: run}, run.Change, run.MoveState
 	run.Pod = seen.Pod
 	for _, move := range change.Spec.Moves {
 		m := Move{ClaimMove: move, ClaimName: change.Spec.ClaimName(move.Volume)}
@@ -105,8 +113,9 @@ func (m Move) through(phases ...func(Move) step.Action) step.Action {
 	return step.Action{}
 }
 
-// Genuine cancels a change that could go, or leave its pod running, in the middle of its swap.
-func (s *Swap) Genuine() step.Action {
+// WellFormed cancels a change that a user has written without the finalizer, or as Online. It could vanish, or leave its
+// pod running, in the middle of its swap.
+func (s *Swap) WellFormed() step.Action {
 	return s.CancelIf(!slices.Contains(s.Change.Finalizers, v1alpha1.MoveFinalizer) || s.Change.Spec.Expansion != v1alpha1.ExpansionOffline,
 		"no policy would create such a VolumeChange")
 }
@@ -143,8 +152,8 @@ func (s *Swap) toCreate() []step.Object {
 // users are the pods, other than the mover, that may read or write a claim now or later.
 func (s *Swap) users(claim string) []*corev1.Pod {
 	var pods []*corev1.Pod
-	for i := range s.Move.Neighbours {
-		if pod := &s.Move.Neighbours[i]; !s.IsMover(pod) && !model.Terminal(pod) && model.UsesClaim(pod, claim) {
+	for i := range s.MoveState.Neighbours {
+		if pod := &s.MoveState.Neighbours[i]; !s.IsMover(pod) && !model.Terminal(pod) && model.UsesClaim(pod, claim) {
 			pods = append(pods, pod)
 		}
 	}
@@ -172,5 +181,5 @@ func (s *Swap) inUse() *report.Report {
 
 // InUse finds anything among some pods that would keep a change from replacing its claims.
 func InUse(change *v1alpha1.VolumeChange, claims map[string]*corev1.PersistentVolumeClaim, pods []corev1.Pod) *report.Report {
-	return newSwap(&step.Run{State: step.State{Change: change, Move: step.MoveState{Claims: claims, Neighbours: pods}}}).inUse()
+	return newSwap(&step.Run{State: step.State{Change: change, MoveState: step.MoveState{Claims: claims, Neighbours: pods}}}).inUse()
 }

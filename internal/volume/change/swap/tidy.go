@@ -27,7 +27,7 @@ func (s *Swap) WrapUp() step.Action {
 	action := s.tidy()
 	switch {
 	case !slices.Contains(s.Change.Finalizers, v1alpha1.MoveFinalizer):
-		return step.Action{Verb: step.Wait}
+		return step.Waiting(0)
 	case !action.Due():
 		return step.WithoutFinalizer(s.Change, v1alpha1.MoveFinalizer)
 	case s.Answer != nil && s.Answer.NamespaceGoing:

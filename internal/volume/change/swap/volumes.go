@@ -69,10 +69,10 @@ func (s *Swap) inNamespace(volume *corev1.PersistentVolume) bool {
 
 // point reserves a stamped volume for a claim. With no reference, any tenant could claim it.
 func (s *Swap) point(volume *corev1.PersistentVolume, claim string, uid types.UID) step.Action {
-	return reserve(volume, s.Change.Namespace, claim, uid)
+	return setClaimRef(volume, s.Change.Namespace, claim, uid)
 }
 
-func reserve(volume *corev1.PersistentVolume, namespace, claim string, uid types.UID) step.Action {
+func setClaimRef(volume *corev1.PersistentVolume, namespace, claim string, uid types.UID) step.Action {
 	return step.Patching(volume, func(volume *corev1.PersistentVolume) {
 		volume.Spec.ClaimRef = &corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: namespace, Name: claim, UID: uid}
 	})
@@ -88,9 +88,9 @@ func outlived(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeCla
 	return uid != "" && (claim == nil || claim.UID != uid)
 }
 
-// remind touches a claim, at most once a second, whose volume is bound to it while it is still Pending or Lost. After a
+// nudgeClaim touches a claim, at most once a second, whose volume is bound to it while it is still Pending or Lost. After a
 // conflict, or a change of the volume alone, Kubernetes would look at it again only in 15 s.
-func (s *Swap) remind(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) step.Action {
+func (s *Swap) nudgeClaim(claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) step.Action {
 	token := s.Now.UTC().Format(time.RFC3339)
 	if claim.Status.Phase == corev1.ClaimBound || volume.Status.Phase != corev1.VolumeBound || !pointsAt(volume, claim.Name) ||
 		claim.Annotations[v1alpha1.NudgeAnnotation] == token {

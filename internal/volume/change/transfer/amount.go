@@ -54,7 +54,8 @@ func (a Amount) ColdDowntime(policy *v1alpha1.VolumePolicy) time.Duration {
 	return (MoverStartTime + copying + SwapTime).Round(time.Second)
 }
 
-// ColdObstacle lets a pod that is down already try, where only the capacity speaks against it: such a pod has no statistics.
+// ColdObstacle is the stall for a cold copy that would outlast maxDowntime. A pod that is down already has no statistics,
+// so it may try if only its capacity speaks against it.
 func (a Amount) ColdObstacle(policy *v1alpha1.VolumePolicy, pod *corev1.Pod) *report.Report {
 	downtime := a.ColdDowntime(policy)
 	if downtime <= model.MaxDowntime(policy) || (a.AtMost && !model.IsReady(pod)) {
@@ -85,7 +86,7 @@ func leastData(use *v1alpha1.Usage) int64 {
 
 // use is a claim's latest measurement, if it has one that was not made before a time.
 func (c *Copy) use(claim *corev1.PersistentVolumeClaim, notBefore time.Time) *v1alpha1.Usage {
-	sample, known := c.Move.Usage[claim.Name]
+	sample, known := c.MoveState.Usage[claim.Name]
 	if !known || c.Now.Sub(sample.Time) > model.SampleLifetime || sample.Time.Before(claim.CreationTimestamp.Time) || sample.Time.Add(-sample.Lag).Before(notBefore) {
 		return nil
 	}

@@ -63,7 +63,7 @@ func because(why string) string {
 func (c cold) downtime() time.Duration { return c.amount(time.Time{}).ColdDowntime(c.Policy) }
 
 func (c cold) obstacle() *report.Report {
-	if refusal := MustStayWarm(c.Policy, c.Pod, c.why); refusal != nil {
+	if refusal := ColdForbidden(c.Policy, c.Pod, c.why); refusal != nil {
 		return refusal
 	}
 	// Data may have been loaded just before the edit.
@@ -107,8 +107,8 @@ func WhyCold(policy *v1alpha1.VolumePolicy, classes model.Classes, volumes map[s
 	return ""
 }
 
-// MustStayWarm lets a pod that is down already be copied.
-func MustStayWarm(policy *v1alpha1.VolumePolicy, pod *corev1.Pod, whyCold string) *report.Report {
+// ColdForbidden is the stall for a copy that has to be cold while the policy asks for Warm. A pod that is down already may be copied.
+func ColdForbidden(policy *v1alpha1.VolumePolicy, pod *corev1.Pod, whyCold string) *report.Report {
 	if whyCold == "" || policy.Spec.Mover.Copy != v1alpha1.CopyWarm || !model.OnNode(pod) {
 		return nil
 	}
@@ -117,7 +117,7 @@ func MustStayWarm(policy *v1alpha1.VolumePolicy, pod *corev1.Pod, whyCold string
 }
 
 func (c *Copy) turnCold(why string) step.Action {
-	if refusal := MustStayWarm(c.Policy, c.Pod, why); refusal != nil {
+	if refusal := ColdForbidden(c.Policy, c.Pod, why); refusal != nil {
 		return c.Fail(refusal)
 	}
 	return c.restartCopy(func(copying *v1alpha1.CopyStatus) { copying.Cold, copying.WhyCold = true, why })
@@ -128,10 +128,10 @@ func AwaitsColdMover(change *v1alpha1.VolumeChange) bool {
 	return change != nil && change.Status.Copy != nil && change.Status.Copy.Cold && (change.Status.Step.Finished() || change.DeletionTimestamp != nil)
 }
 
-// ForColdMover returns the next step that has to come before a held pod's release, if there is one. A cold mover that
+// StopColdMover returns the next step that has to come before a held pod's release, if there is one. A cold mover that
 // started after the pod could relabel its volumes. And where a driver mounts the device for each pod, a read-only mount
 // makes the next one read-only too, with no error.
-func ForColdMover(change *v1alpha1.VolumeChange, mover *corev1.Pod, now time.Time) (step.Action, bool) {
+func StopColdMover(change *v1alpha1.VolumeChange, mover *corev1.Pod, now time.Time) (step.Action, bool) {
 	ended := model.StepTime(change)
 	if !change.Status.Step.Finished() {
 		ended = change.DeletionTimestamp.Time

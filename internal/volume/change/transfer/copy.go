@@ -93,7 +93,7 @@ func (c *Copy) sources() []*corev1.PersistentVolumeClaim {
 
 func (c *Copy) Workers() []step.Object { return []step.Object{moverpod.Build(c.order())} }
 
-func (c *Copy) Stop() step.Action { return removeMover(c.Change, c.Move.Mover) }
+func (c *Copy) Stop() step.Action { return removeMover(c.Change, c.MoveState.Mover) }
 
 func (*Copy) Mark(swap.Move, *corev1.PersistentVolumeClaim) {}
 
@@ -103,7 +103,7 @@ func (c *Copy) Discard(m swap.Move) step.Action { return c.DeleteNew(m) }
 func (c *Copy) Begin() step.Action { return c.begin(c.firstStatus()) }
 
 func (c *Copy) begin(status v1alpha1.CopyStatus) step.Action {
-	if obstacle := MustStayWarm(c.Policy, c.Pod, status.WhyCold); obstacle != nil {
+	if obstacle := ColdForbidden(c.Policy, c.Pod, status.WhyCold); obstacle != nil {
 		return c.Postpone(obstacle)
 	}
 	return c.BeginWith(&status)
@@ -126,10 +126,10 @@ func (c *Copy) Ready() step.Action { return c.mode().ready() }
 // LetGo reports whether a pod that has ended is out of the mover's way.
 func (c *Copy) LetGo(pod *corev1.Pod) bool { return c.mode().letGo(pod) }
 
-// CatchUp has a mover copy all but the latest writes, with the pod down. A last pass counts only while the fence stays up.
+// CatchUp has a mover copy all but the latest writes, with the pod down. A final pass counts only while the fence stays up.
 func (c *Copy) CatchUp() step.Action {
 	switch {
-	case !c.lastPassOrdered():
+	case !c.finalPassOrdered():
 		return c.catchUp()
 	case !c.Fenced():
 		return c.loseMover("the old volume could be mounted during its final pass")
@@ -142,7 +142,7 @@ func (c *Copy) catchUp() step.Action {
 	if action := c.keepMoverRunning(); action.Due() {
 		return action
 	}
-	pod := c.Move.Mover
+	pod := c.MoveState.Mover
 	ready := model.IsReady(pod) && c.NewStamped()
 	if ready && c.CopyStatus().CaughtUp {
 		return step.Action{}
@@ -150,37 +150,38 @@ func (c *Copy) catchUp() step.Action {
 	return c.Record(c.Change.Status.Step, c.mode().report(), func(s *v1alpha1.VolumeChangeStatus) {
 		s.Copy = new(c.CopyStatus())
 		s.Copy.CaughtUp = ready
-		if p := c.Move.Progress; p != nil {
+		if p := c.MoveState.Progress; p != nil {
 			s.Copy.Pass, s.Copy.Bytes, s.Copy.TotalBytes, s.Copy.Files, s.Copy.TotalFiles = int64(p.Pass), p.Bytes, p.TotalBytes, p.Files, p.TotalFiles
 			s.Copy.BytesPerSecond, s.Copy.SecondsLeft = p.BytesPerSecond, p.SecondsLeft
 		}
 	}).Recheck(step.ProgressPoll)
 }
 
-// LastPass copies and verifies the rest, behind the fence.
-func (c *Copy) LastPass() step.Action { return c.lastPass(c.TimeLeft(), model.EndedAt(c.Pod)) }
+// FinalPass copies and verifies the rest, behind the fence.
+func (c *Copy) FinalPass() step.Action { return c.finalPass(c.TimeLeft(), model.EndedAt(c.Pod)) }
 
-func (c *Copy) lastPassOrdered() bool {
-	pod := c.Move.Mover
+// finalPassOrdered reports whether the mover has the finalizer with which finalPass begins.
+func (c *Copy) finalPassOrdered() bool {
+	pod := c.MoveState.Mover
 	return pod != nil && slices.Contains(pod.Finalizers, v1alpha1.MoveFinalizer) && !c.lost(pod)
 }
 
-// lastPass has the mover make its last pass, and has nothing to do once that has succeeded.
+// finalPass has the mover make its final pass, and has nothing to do once that has succeeded.
 //
 // The order is the pod's deletion. That needs no network and no token, and works behind the fence, where the kubelet
 // no longer updates a pod's projected files. The finalizer keeps the result readable, and since none can be added to a
 // pod that is being deleted, it also shows that the deletion came after the fence.
-func (c *Copy) lastPass(limit time.Duration, notBefore time.Time) step.Action {
-	pod := c.Move.Mover
+func (c *Copy) finalPass(limit time.Duration, notBefore time.Time) step.Action {
+	pod := c.MoveState.Mover
 	switch {
-	case !c.lastPassOrdered():
+	case !c.finalPassOrdered():
 		return step.Patching(pod, func(pod *corev1.Pod) { pod.Finalizers = append(pod.Finalizers, v1alpha1.MoveFinalizer) })
 	case pod.DeletionTimestamp == nil:
 		action := step.Deleting(pod)
 		action.Grace = max(limit, time.Second)
 		return action
 	case !model.Terminal(pod):
-		return step.Action{Verb: step.Wait}
+		return step.Waiting(0)
 	}
 	if result, ended := moverpod.Result(pod); ended != "" || result.Failure != "" {
 		return c.moverEnded()

@@ -36,9 +36,9 @@ func (c *Copy) NodeClosed() *report.Report { return NodeObstacle(c.Comeback, c.P
 
 // InTime releases the pod once maxDowntime is over, or as soon as it is plain that the copy will not be done by then.
 func (c *Copy) InTime() step.Action {
-	left, pod := c.TimeLeft(), c.Move.Mover
+	left, pod := c.TimeLeft(), c.MoveState.Mover
 	// A copy that was too slow would be so again. Any other delay may pass.
-	copying := pod != nil && pod.Status.Phase == corev1.PodRunning && (c.lastPassOrdered() || !c.CopyStatus().CaughtUp)
+	copying := pod != nil && pod.Status.Phase == corev1.PodRunning && (c.finalPassOrdered() || !c.CopyStatus().CaughtUp)
 	switch hopeless := cmp.Or(c.moverShutOut(), c.overruns(left)); {
 	case left <= 0 && copying:
 		return hold.TimedOut(c.Run, v1alpha1.ReasonDowntimeTooLong)
@@ -52,8 +52,8 @@ func (c *Copy) InTime() step.Action {
 
 // moverShutOut finds a held pod that needs a new mover on a node which takes none, as after a drain.
 func (c *Copy) moverShutOut() *report.Report {
-	pod := c.Move.Mover
-	working := pod != nil && !c.lost(pod) && (c.lastPassOrdered() || model.OnNode(pod))
+	pod := c.MoveState.Mover
+	working := pod != nil && !c.lost(pod) && (c.finalPassOrdered() || model.OnNode(pod))
 	if working {
 		return nil
 	}
@@ -62,7 +62,7 @@ func (c *Copy) moverShutOut() *report.Report {
 
 // overruns finds a copy under a hold that is plainly too slow, so that the pod need not sit out maxDowntime for nothing.
 func (c *Copy) overruns(left time.Duration) *report.Report {
-	p, limit := c.Move.Progress, model.MaxDowntime(c.Policy)
+	p, limit := c.MoveState.Progress, model.MaxDowntime(c.Policy)
 	if p == nil || p.BytesPerSecond <= 0 || c.CopyStatus().CaughtUp {
 		return nil
 	}

@@ -15,7 +15,7 @@ import (
 	"stowage.dev/stowage/internal/volume/model"
 )
 
-// fillPatience is how long a fill's last pass may take. There is no old volume to release the pod on.
+// fillPatience is how long a fill's final pass may take. There is no old volume to release the pod on.
 const fillPatience = 24 * time.Hour
 
 // Fill is a copy from other claims into those of a new claim template.
@@ -81,12 +81,12 @@ func (f Fill) AwaitUpgrade() step.Action {
 	return step.Action{}
 }
 
-// AwaitSources stands in for a fence: it waits until no pod uses the sources, and voids a last pass during which one did.
+// AwaitSources stands in for a fence: it waits until no pod uses the sources, and voids a final pass during which one did.
 func (f Fill) AwaitSources() step.Action {
 	user := f.volumes.SourceUser()
 	outdated := f.Member.Outdated && f.Pod.DeletionTimestamp == nil
 	switch {
-	case f.lastPassOrdered() && (user != nil || outdated || !f.Member.Fills.Named):
+	case f.finalPassOrdered() && (user != nil || outdated || !f.Member.Fills.Named):
 		return f.loseMover("its sources were used during its final pass")
 	case !f.Member.Fills.Named:
 		return f.Postpone(report.Progressing("%s no longer has the new claim templates.", f.Target))
@@ -103,15 +103,15 @@ func (f Fill) AwaitSources() step.Action {
 
 // CatchUp has a mover copy all but the latest writes. There is no fence to check.
 func (f Fill) CatchUp() step.Action {
-	if f.lastPassOrdered() {
+	if f.finalPassOrdered() {
 		return step.Action{}
 	}
 	return f.catchUp()
 }
 
-// LastPass copies and verifies the rest, and does so again if the commit does not follow soon.
-func (f Fill) LastPass() step.Action {
-	if action := f.lastPass(fillPatience, time.Time{}); action.Due() || f.Now.Sub(model.EndedAt(f.Move.Mover)) <= swap.ResultLifetime {
+// FinalPass copies and verifies the rest, and does so again if the commit does not follow soon.
+func (f Fill) FinalPass() step.Action {
+	if action := f.finalPass(fillPatience, time.Time{}); action.Due() || f.Now.Sub(model.EndedAt(f.MoveState.Mover)) <= swap.ResultLifetime {
 		return action
 	}
 	return f.loseMover("its final pass was too long ago")

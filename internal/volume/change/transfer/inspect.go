@@ -18,9 +18,9 @@ import (
 // A claim binds to any Available volume that suits it before one is provisioned, and a provisioner may hand out a
 // directory that it has used before. So no new volume is written until an inspector has found it empty.
 
-// OrderInspection finds a change that has been stored with no inspection, and has yet to get a new volume.
-func (c *Copy) OrderInspection() step.Action {
-	copying, pod := c.Change.Status.Copy, c.Move.Mover
+// AddMissingInspection orders one for a change that was stored without it, and has yet to get a new volume.
+func (c *Copy) AddMissingInspection() step.Action {
+	copying, pod := c.Change.Status.Copy, c.MoveState.Mover
 	if copying != nil && !copying.Inspecting && len(copying.LostMovers) == 0 && (pod == nil || pod.Spec.NodeName == "") &&
 		slices.ContainsFunc(c.Moves, func(m swap.Move) bool { return m.Status.NewVolume == "" }) {
 		return c.Amend(func(s *v1alpha1.VolumeChangeStatus) { s.Copy.Inspecting = true })
@@ -33,7 +33,7 @@ func (c *Copy) Inspect() step.Action {
 	if !c.CopyStatus().Inspecting {
 		return step.Action{}
 	}
-	pod := c.Move.Mover
+	pod := c.MoveState.Mover
 	if moverpod.Inspects(pod) && metav1.IsControlledBy(pod, c.Change) && model.Terminal(pod) && !c.lost(pod) {
 		if result, died := moverpod.Result(pod); died == "" {
 			return c.inspected(result)

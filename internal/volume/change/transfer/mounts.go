@@ -39,7 +39,7 @@ func (c *Copy) secondMountRefused() string {
 	}
 	for _, source := range c.sources() {
 		var refusals int32
-		for _, event := range c.Move.FailedMounts {
+		for _, event := range c.MoveState.FailedMounts {
 			said, ofSource := aboutVolume(event.Message, source.Spec.VolumeName)
 			if ofSource && answeredNo.MatchString(said) {
 				refusals += max(event.Count, 1)
@@ -75,5 +75,5 @@ func (c *Copy) mislabelled(message string) step.Action {
 	if c.mode().mayTurnCold() && moverpod.Relabels(c.order()) {
 		return c.turnCold(message)
 	}
-	return c.deny(message, "Give the workload an SELinux level in securityContext.seLinuxOptions, which the mover then shares.")
+	return c.failDenied(message, "Give the workload an SELinux level in securityContext.seLinuxOptions, which the mover then shares.")
 }

@@ -50,9 +50,10 @@ func (c *Copy) node() string {
 	return c.Pod.Spec.NodeName
 }
 
+// order describes the mover that is due.
 func (c *Copy) order() moverpod.Order {
 	order := moverpod.Order{
-		Name: model.MoverName(c.Change), Change: c.Change, Image: c.Move.Image, Node: c.node(),
+		Name: model.MoverName(c.Change), Change: c.Change, Image: c.MoveState.Image, Node: c.node(),
 		Workload: &c.Target.Workload.Pod.Spec, Settings: c.Policy.Spec.Mover, RunAs: c.CopyStatus().RunAs, Cold: c.CopyStatus().Cold,
 	}
 	if c.Pod != nil {
@@ -75,13 +76,14 @@ func (c *Copy) order() moverpod.Order {
 	return order
 }
 
+// lost reports whether a mover has been given up, so that nothing which it reports counts.
 func (c *Copy) lost(pod *corev1.Pod) bool {
 	return slices.Contains(c.CopyStatus().LostMovers, string(pod.UID))
 }
 
 // keepMoverRunning has nothing to do while a mover of the kind that is due runs, or is on its way.
 func (c *Copy) keepMoverRunning() step.Action {
-	pod := c.Move.Mover
+	pod := c.MoveState.Mover
 	switch {
 	case pod != nil && !metav1.IsControlledBy(pod, c.Change):
 		return c.Cancel("pod " + pod.Name + " is not its mover")
@@ -108,7 +110,7 @@ func (c *Copy) replaceMover() step.Action {
 	if action := step.First(c.Stop, c.Unfence); action.Due() {
 		return action
 	}
-	if c.Move.Mover != nil || c.mode().awaitsNode() {
+	if c.MoveState.Mover != nil || c.mode().awaitsNode() {
 		return step.Waiting(step.ProgressPoll)
 	}
 	if closed := closedToMover(c.Comeback, c.Pod, "keeps its volumes for now"); closed != nil {
@@ -125,7 +127,7 @@ func (c *Copy) replaceMover() step.Action {
 
 // clearMover removes the mover, if there is one, and waits until it has ended.
 func (c *Copy) clearMover() step.Action {
-	pod := c.Move.Mover
+	pod := c.MoveState.Mover
 	if action := c.Stop(); action.Due() || pod == nil || model.Terminal(pod) || !metav1.IsControlledBy(pod, c.Change) {
 		return action
 	}
@@ -148,7 +150,7 @@ func removeMover(change *v1alpha1.VolumeChange, pod *corev1.Pod) step.Action {
 
 // moverEnded deals with a mover whose copy is not to be committed.
 func (c *Copy) moverEnded() step.Action {
-	result, ended := moverpod.Result(c.Move.Mover)
+	result, ended := moverpod.Result(c.MoveState.Mover)
 	message := strings.TrimSuffix(report.Clip(result.Message, 1500), ".")
 	switch result.Failure {
 	case "":
@@ -166,14 +168,14 @@ func (c *Copy) moverEnded() step.Action {
 		if len(result.Owners) > 0 {
 			remedy = c.identityRemedy(result)
 		}
-		return c.deny(message, remedy)
+		return c.failDenied(message, remedy)
 	default:
 		return c.Fail(report.Stall(v1alpha1.ReasonCopyFailed, "The data of pod %s was not copied: %s. "+
-			"Stop any other writer of its volumes, and look for disk errors in the kernel log of node %q.", c.Change.Spec.Pod, message, c.Move.Mover.Spec.NodeName))
+			"Stop any other writer of its volumes, and look for disk errors in the kernel log of node %q.", c.Change.Spec.Pod, message, c.MoveState.Mover.Spec.NodeName))
 	}
 }
 
-func (c *Copy) deny(cause, remedy string) step.Action {
+func (c *Copy) failDenied(cause, remedy string) step.Action {
 	said := report.Stall(v1alpha1.ReasonCopyFailed, "The data of pod %s cannot be copied: %s. %s", c.Change.Spec.Pod, cause, remedy)
 	return c.Record(v1alpha1.StepFailed, said, func(s *v1alpha1.VolumeChangeStatus) {
 		s.Copy = new(c.CopyStatus())
@@ -181,6 +183,7 @@ func (c *Copy) deny(cause, remedy string) step.Action {
 	})
 }
 
+// loseMover has the copy go on with another mover, unless too many have been lost.
 func (c *Copy) loseMover(why string, edits ...func(*v1alpha1.CopyStatus)) step.Action {
 	if len(c.CopyStatus().LostMovers) >= maxLostMovers {
 		return c.Fail(report.Stall(v1alpha1.ReasonCopyFailed, "The mover of pod %s was lost %d times; the last time, %s. "+
@@ -197,7 +200,7 @@ func (c *Copy) restartCopy(edits ...func(*v1alpha1.CopyStatus)) step.Action {
 			Cold: was.Cold, WhyCold: was.WhyCold, Inspecting: was.Inspecting, LostMovers: was.LostMovers,
 			RunAs: was.RunAs, RootDenied: was.RootDenied, SourceFSGroup: was.SourceFSGroup,
 		}
-		if pod := c.Move.Mover; pod != nil && !c.lost(pod) {
+		if pod := c.MoveState.Mover; pod != nil && !c.lost(pod) {
 			s.Copy.LostMovers = append(s.Copy.LostMovers, string(pod.UID))
 		}
 		for _, edit := range edits {
@@ -231,7 +234,7 @@ func (c *Copy) moverStuck(pod *corev1.Pod) *report.Report {
 			said, refused = report.Clip(cmp.Or(waiting.Message, waiting.Reason), report.MaxQuote), slices.Contains(cannotStart, waiting.Reason)
 		}
 	}
-	if failed := c.Move.FailedMounts; len(failed) > 0 && !refused {
+	if failed := c.MoveState.FailedMounts; len(failed) > 0 && !refused {
 		said = oneLine(slices.MaxFunc(failed, func(a, b corev1.Event) int { return cmp.Compare(a.Count, b.Count) }).Message)
 	}
 	said, waited := cmp.Or(said, "it was not scheduled"), c.Now.Sub(pod.CreationTimestamp.Time)

@@ -13,21 +13,21 @@ import (
 	"stowage.dev/stowage/internal/volume/moverpod"
 )
 
-// warm copies while the pod runs, so that only the last pass adds to its downtime.
+// warm copies while the pod runs, so that only the final pass adds to its downtime.
 type warm struct{ *Copy }
 
 func (c warm) prepare() step.Action {
 	if c.Policy.Spec.Mover.Copy == v1alpha1.CopyCold {
 		return c.turnCold(coldByPolicy)
 	}
-	if moverpod.Inspects(c.Move.Mover) {
+	if moverpod.Inspects(c.MoveState.Mover) {
 		return step.First(c.clearMover, c.catchUp)
 	}
 	return c.catchUp()
 }
 
 func (c warm) ready() step.Action {
-	if evicted := c.Pod != nil && c.Pod.DeletionTimestamp != nil; evicted || model.IsReady(c.Move.Mover) {
+	if evicted := c.Pod != nil && c.Pod.DeletionTimestamp != nil; evicted || model.IsReady(c.MoveState.Mover) {
 		return step.Action{}
 	}
 	return c.Postpone(report.Progressing("Waiting for the mover of pod %s.", c.Change.Spec.Pod))
@@ -50,15 +50,15 @@ func (c warm) report() *report.Report {
 
 func (c warm) downtime() time.Duration {
 	progress, recorded := c.CopyStatus(), step.Seconds(float64(c.CopyStatus().DowntimeSeconds))
-	readyAt, ready := model.ReadySince(c.Move.Mover)
-	switch reported := c.Move.Progress; {
+	readyAt, ready := model.ReadySince(c.MoveState.Mover)
+	switch reported := c.MoveState.Progress; {
 	case !progress.CaughtUp || !ready:
 		return 0
 	case reported != nil:
 		return (cmp.Or(step.Seconds(float64(reported.FinalMillis)/1000), lengthOfPass(reported)) + SwapTime).Round(time.Second)
 	default:
 		// With no word from the mover, all that is known is that no pass has taken longer than all of them.
-		return cmp.Or(recorded, max(readyAt.Sub(c.Move.Mover.CreationTimestamp.Time), 0)+SwapTime)
+		return cmp.Or(recorded, max(readyAt.Sub(c.MoveState.Mover.CreationTimestamp.Time), 0)+SwapTime)
 	}
 }
 
@@ -66,7 +66,7 @@ func (c warm) obstacle() *report.Report {
 	switch downtime := c.downtime(); {
 	case downtime <= model.MaxDowntime(c.Policy):
 		return nil
-	case c.Move.Progress == nil:
+	case c.MoveState.Progress == nil:
 		return tooLong(c.Policy, c.Pod.Name, downtime, "its mover's log cannot be read to show how much is left",
 			"Raise spec.maxDowntime, or let the API server reach the kubelet.")
 	default:

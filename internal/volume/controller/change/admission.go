@@ -45,7 +45,7 @@ func (r *Reconciler) create(ctx context.Context, writer client.Client, state ste
 	if err != nil {
 		return nil, err
 	}
-	answer, err = createWith(ctx, writer, object, admission.Disguise(object, demanded, selectors))
+	answer, err = createWith(ctx, writer, object, admission.AvoidSelectors(object, demanded, selectors))
 	if answer == nil || isMover {
 		return answer, err
 	}

@@ -50,7 +50,7 @@ const (
 	// resizerAnnotation is, next to the size, the one thing on a claim whose change makes external-resizer retry at once.
 	// Only volumes migrated from in-tree plugins have it, and their controller restores it if it is lost.
 	resizerAnnotation = "volume.kubernetes.io/storage-resizer"
-	passingResizer    = "stowage.dev/retry"
+	temporaryResizer  = "stowage.dev/retry"
 )
 
 // halfWoken returns a claim whose wake was cut short, if there is one.
@@ -59,7 +59,7 @@ func halfWoken(t *target.Target) *corev1.PersistentVolumeClaim {
 		return nil
 	}
 	for _, claim := range t.Claims {
-		if claim.Annotations[resizerAnnotation] == passingResizer {
+		if claim.Annotations[resizerAnnotation] == temporaryResizer {
 			return claim
 		}
 	}
@@ -76,11 +76,11 @@ func finishWake(ctx context.Context, writer client.Writer, claim *corev1.Persist
 func wakeResizer(ctx context.Context, writer client.Writer, requests []model.SizeRequest) error {
 	for _, wanted := range requests {
 		restored := wanted.Claim.DeepCopy()
-		if restored.Annotations[resizerAnnotation] == passingResizer {
+		if restored.Annotations[resizerAnnotation] == temporaryResizer {
 			delete(restored.Annotations, resizerAnnotation)
 		}
 		passing := wanted.Claim.DeepCopy()
-		metav1.SetMetaDataAnnotation(&passing.ObjectMeta, resizerAnnotation, passingResizer)
+		metav1.SetMetaDataAnnotation(&passing.ObjectMeta, resizerAnnotation, temporaryResizer)
 		back := client.MergeFrom(passing.DeepCopy())
 		if err := writer.Patch(ctx, passing, client.MergeFrom(wanted.Claim)); err != nil {
 			return err

@@ -55,7 +55,7 @@ func (r *Reconciler) observe(ctx context.Context, from client.Reader, key client
 		return seen, err
 	}
 	if len(seen.Change.Spec.Moves) > 0 {
-		seen.Move, err = r.observeMove(ctx, seen.Change, pod)
+		seen.MoveState, err = r.observeMove(ctx, seen.Change, pod)
 	}
 	return seen, err
 }
@@ -65,7 +65,7 @@ func (r *Reconciler) observe(ctx context.Context, from client.Reader, key client
 func (r *Reconciler) observeRival(ctx context.Context, seen *observation) error {
 	member := model.MemberOfChange(seen.Change.Name)
 	if member == "" {
-		return nil // The plan cancels it.
+		return nil // step.Run.Match cancels it.
 	}
 	changes, err := r.Cluster.ChangesOfMember(ctx, seen.Change.Namespace, member)
 	seen.early = true

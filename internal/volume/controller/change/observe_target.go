@@ -61,7 +61,7 @@ func (r *Reconciler) observeDriver(ctx context.Context, state *step.State) error
 		if attached {
 			state.Attached.Insert(name)
 		}
-		if change.ReadsEvents(state.Change, claim, state.Now) {
+		if change.ReadsResizerEvents(state.Change, claim, state.Now) {
 			var events corev1.EventList
 			about := client.MatchingFields{"involvedObject.uid": string(claim.UID)}
 			if err := r.Cluster.Live.List(ctx, &events, client.InNamespace(claim.Namespace), about); err != nil {

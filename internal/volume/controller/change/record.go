@@ -24,8 +24,8 @@ func (r *Reconciler) record(ctx context.Context, state step.State, status v1alph
 	}
 	r.announce(updated, before)
 	var finalBytes int64
-	if state.Move.Mover != nil {
-		result, _ := moverpod.Result(state.Move.Mover)
+	if state.MoveState.Mover != nil {
+		result, _ := moverpod.Result(state.MoveState.Mover)
 		finalBytes = result.Bytes
 	}
 	r.Totals.Count(updated, before, finalBytes)

@@ -34,7 +34,7 @@ func (r *Reconciler) release(ctx context.Context, pod *corev1.Pod, vc *v1alpha1.
 	if err != nil {
 		return 0, err
 	}
-	if next, due := swap.ForDeletedClaims(pod, vc, member, state); due && next.Verb == step.Wait {
+	if next, due := swap.RecreateDeletedClaims(pod, vc, member, state); due && next.Verb == step.Wait {
 		return next.RecheckAfter, nil
 	} else if due {
 		answer, err := attempt(ctx, r.Client, next)
@@ -64,7 +64,7 @@ func (r *Reconciler) awaitColdMover(ctx context.Context, vc *v1alpha1.VolumeChan
 		return 0, nil
 	}
 	mover, err := observe.Find[corev1.Pod](ctx, r.Cluster.Live, vc.Namespace, model.MoverName(vc))
-	next, _ := transfer.ForColdMover(vc, mover, time.Now())
+	next, _ := transfer.StopColdMover(vc, mover, time.Now())
 	if next.Object == nil {
 		return next.RecheckAfter, err
 	}

@@ -9,7 +9,6 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
-	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/need"
 )
@@ -42,29 +41,4 @@ func (g Growth) complaint(n need.Need) string {
 		return ""
 	}
 	return report.Clip(last.Message, report.MaxQuote)
-}
-
-// awaitDriver reports on an online growth that has been asked for. It never gives up, as the resizer does not either.
-func (g Growth) awaitDriver() *report.Report {
-	for _, n := range g.At(model.Requested) {
-		if n.Failure = g.complaint(n); n.Failure != "" {
-			return model.ExpansionFailed(n.Claim.Name, n.Growth, "Kubernetes keeps trying. "+model.AskDriver(n.Claim.Name)+g.Member.IfOnlyDetached(n.Volume.Name))
-		}
-		if g.Now.Sub(model.StepTime(g.Change)) >= need.SilenceLimit {
-			return n.Unanswered()
-		}
-	}
-	return g.growing()
-}
-
-func (g Growth) awaitFilesystems() step.Action {
-	var recheck time.Duration
-	for _, n := range g.At(model.AwaitingNode) {
-		stall, left := n.AwaitKubelet(g.Pod, g.Now)
-		if stall != nil {
-			return g.Record(v1alpha1.StepGrowing, stall)
-		}
-		recheck = model.Sooner(recheck, left)
-	}
-	return g.Record(v1alpha1.StepGrowing, g.growing()).Recheck(recheck)
 }
