@@ -91,7 +91,8 @@ func ReadsComeback(change *v1alpha1.VolumeChange) bool { return rowOf(change).re
 // ReadsNeighbours reports whether a change's next step depends on which pods use its claims.
 func ReadsNeighbours(change *v1alpha1.VolumeChange) bool {
 	reads, copying := rowOf(change).reads, change.Status.Copy
-	return reads&neighbours != 0 || (reads&neighboursOnceCopied != 0 && copying != nil && copying.CaughtUp)
+	prepared := copying != nil && (copying.CaughtUp || (copying.Cold && !copying.Inspecting))
+	return reads&neighbours != 0 || (reads&neighboursOncePrepared != 0 && prepared)
 }
 
 // ReadsResizerEvents reports whether a change's next step depends on a claim's events. To find them, the API server reads all

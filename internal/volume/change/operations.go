@@ -75,7 +75,7 @@ func move(run *step.Run) operation {
 	wanted := step.All(run.Load, volumes.WellFormed, run.Allowed, run.NotScaledAway, pod.DueUntilEvicted, volumes.Intact, volumes.Begun)
 	return operation{due: restartDue, swap: volumes.Swap, committed: swapAndResume(volumes, pod), steps: []row{
 		on(v1alpha1.StepPending, free, mayEvict|neighbours, wanted, pod.CanStop, volumes.Unshared, volumes.Probe, data.Begin),
-		on(v1alpha1.StepCopying, free, mayEvict|neighboursOnceCopied, wanted,
+		on(v1alpha1.StepCopying, free, mayEvict|neighboursOncePrepared, wanted,
 			data.AddMissingInspection, volumes.Lock, data.Inspect, data.Prepare, data.Predict, volumes.Unshared, pod.CanStop, pod.BeginEviction),
 		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.EvictionBegun, data.Ready, pod.EvictFor(v1alpha1.StepFinishing)),
 		on(v1alpha1.StepFinishing, held, comeback|neighbours, wanted,
@@ -92,7 +92,7 @@ func rollback(run *step.Run) operation {
 	wanted := step.All(run.Load, volumes.WellFormed, run.Allowed, run.NotScaledAway, pod.DueUntilEvicted, volumes.Intact, volumes.Begun)
 	return operation{due: restartDue, swap: volumes.Swap, committed: swapAndResume(volumes, pod), steps: []row{
 		on(v1alpha1.StepPending, free, mayEvict|neighbours, wanted, pod.CanStop, volumes.Unshared, volumes.Probe, volumes.Begin),
-		on(v1alpha1.StepCopying, free, mayEvict, wanted, volumes.Lock, volumes.Unshared, pod.CanStop, pod.BeginEviction),
+		on(v1alpha1.StepCopying, free, mayEvict|neighbours, wanted, volumes.Lock, volumes.Unshared, pod.CanStop, pod.BeginEviction),
 		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.EvictionBegun, pod.EvictFor(v1alpha1.StepFinishing)),
 		on(v1alpha1.StepFinishing, held, comeback|neighbours, wanted,
 			pod.Evicted, pod.StillHeld, pod.InTime, pod.SparesSiblings, pod.AwaitStop(model.Stopped),

@@ -49,9 +49,9 @@ const (
 	fleet reading = 1 << iota
 	// comeback is State.Comeback.
 	comeback
-	// neighbours is MoveState.Neighbours, and neighboursOnceCopied the same once a warm copy has caught up.
+	// neighbours is MoveState.Neighbours, and neighboursOncePrepared the same once a copy is ready for its pod to stop.
 	neighbours
-	neighboursOnceCopied
+	neighboursOncePrepared
 	// resizerEvents is State.Events.
 	resizerEvents
 

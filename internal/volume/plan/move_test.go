@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -328,4 +329,24 @@ func TestARollbackIsNotUndoneIfANewSetMakesItsClaim(t *testing.T) {
 	s.applySet()
 	s.settle(s.everyone)
 	expectReport(t, plan.For(s.policyState()).Report, "RolledBack", "data-db-0")
+}
+
+func TestNoPodIsStoppedOnceAnotherHasItsClaim(t *testing.T) {
+	for name, c := range map[string]struct {
+		job  string
+		mode v1alpha1.CopyMode
+	}{"warm": {"move", v1alpha1.CopyAuto}, "cold": {"move", v1alpha1.CopyCold}, "rollback": {"rollback", v1alpha1.CopyAuto}} {
+		t.Run(name, func(t *testing.T) {
+			s := jobs[c.job](t, 1)
+			s.setCopy(c.mode)
+			pod := s.pods["db-0"].UID
+			s.until(func() bool {
+				return slices.ContainsFunc(sortedValues(s.changes), func(c *v1alpha1.VolumeChange) bool { return c.Status.Step == v1alpha1.StepCopying })
+			})
+			s.admitStranger(func(int) int { return 0 })
+			s.settle(s.everyone)
+			expectReport(t, plan.For(s.policyState()).Report, "VolumeInUse", "Pod stranger")
+			s.require(s.pods["db-0"].UID == pod, "the pod was stopped")
+		})
+	}
 }
