@@ -47,7 +47,7 @@ func (r *release) diagnosesBefore() {
 		},
 		&storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "lvm"}, Provisioner: "topolvm.io", AllowVolumeExpansion: new(true)},
 	)
-	r.plugin("", "doctor", 0, "[warning] Statistics: By kubeadm's", "usage.kubelet.selfSigned=true", "[warning] StorageClass lvm", "lvm    topolvm.io   online  no")
+	r.plugin("", "doctor", 0, "[warning] Statistics: According to kubeadm's", "usage.kubelet.selfSigned=true", "[warning] StorageClass lvm", "lvm    topolvm.io   online  no")
 	var diagnosis doctor.Diagnosis
 	must.Succeed(r, json.Unmarshal([]byte(r.plugin("", "doctor -o json", 0)), &diagnosis))
 	if len(diagnosis.Classes) != 1 || diagnosis.Findings[0].Result != doctor.OK {
