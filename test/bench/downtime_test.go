@@ -116,7 +116,7 @@ const scribbleImage = "lab.test/scribble:1"
 func BenchmarkLargeFile(b *testing.B) {
 	cluster.Run(b, cluster.Lab, "image", scribbleImage, os.Getenv("STOWAGE_LAB")+"/own/scribble", "/usr/bin/rsync")
 	cluster.TrackWrites(b)
-	large, turns := full(8<<10, 256), full(3, 1)
+	large, turns := full(8<<10, 256), full(rounds, 1)
 
 	light, heavy := startScribbler(b, 64), startScribbler(b, large)
 	allowMoves(light)
@@ -132,7 +132,7 @@ func BenchmarkLargeFile(b *testing.B) {
 	}
 	light.Scale("db", 0)
 	heavy.Scale("db", 0)
-	report(b, "s/rsync+restart", timeRsync(startScribbler(b, large, "copy"), turns))
+	report(b, "s/rsync+restart", timeRsync(startScribbler(b, large, "copy"), full(3, 1)))
 }
 
 // timeRsync takes the faster of rsync's two ways to update a file in place, from one volume of a pod to another.

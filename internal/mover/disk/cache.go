@@ -13,6 +13,9 @@ import (
 // lookAhead is more than the kernel reads ahead.
 const lookAhead = 32 << 20
 
+// scattered is the size of a read that no next one follows on from, as a whole file is read in larger ones.
+const scattered = 64 << 10
+
 var (
 	ownUID = uint32(os.Geteuid())
 	// cachePage is the unit of mmap, which may be larger than PageSize.
@@ -62,6 +65,9 @@ func (r *Reader) isCached(offset, size int64) bool {
 	}
 	first, last := offset/cachePage, (offset+size-1)/cachePage
 	ahead := min(last+lookAhead/cachePage, (r.Stat.Size-1)/cachePage)
+	if size <= scattered && offset > 0 {
+		ahead = last
+	}
 	return hasPages(r.FD, first, last-first+1) && (ahead <= last || hasPages(r.FD, ahead, 1))
 }
 

@@ -76,8 +76,8 @@ func TestRemoteFinalPassSendsOnlyWhatDiffers(t *testing.T) {
 		t.Errorf("the first pass sent %d bytes for %d", sent, data)
 	}
 	s.sh(`poke 3M large 9; poke 1M medium 9; touch small sparse linked; mv d/renamed .; rm sparse`)
-	if sent := s.carriedBy(func() { s.final() }); sent < 128*kib || sent > 160*kib {
-		t.Errorf("the final pass sent %d bytes for two blocks", sent)
+	if sent := s.carriedBy(func() { s.final() }); sent < 16*kib || sent > 96*kib {
+		t.Errorf("the final pass sent %d bytes for two blocks, and the sums of 18 MiB", sent)
 	}
 	s.wantEqual()
 }

@@ -69,12 +69,12 @@ func trackedOn(t *testing.T, filesystem string, tracker daemon.Daemon) (*fixture
 	return s, n
 }
 
-// wantRead makes a pass, which has to leave an equal tree and read that many blocks of 64 KiB.
+// wantRead makes a pass, which has to leave an equal tree and read that many blocks of 8 KiB.
 func (s *fixture) wantRead(least, most int64, doubt mover.Doubt) {
 	s.Helper()
 	done := s.pass()
 	s.wantEqual()
-	if blocks := done.readBytes / (64 * kib); blocks < least || blocks > most || done.doubt != doubt {
+	if blocks := done.readBytes / (8 * kib); blocks < least || blocks > most || done.doubt != doubt {
 		s.Fatalf("the pass read %d blocks with the doubt %q, want %d to %d with %q", blocks, done.doubt, least, most, doubt)
 	}
 }
@@ -90,7 +90,7 @@ func (s *fixture) wantTracked() {
 func (s *fixture) wantWhole(doubt mover.Doubt) {
 	s.Helper()
 	s.sh(`poke 3000000 db`)
-	s.wantRead(128, 128, doubt)
+	s.wantRead(1024, 1024, doubt)
 }
 
 func runScript(t *testing.T, script string, args ...string) {

@@ -34,7 +34,7 @@ func TestATrackedPassReadsOnlyWhatWasWritten(t *testing.T) {
 		s.wantRead(1, 1, "")
 		s.sh(`fallocate -p -o 1M -l 1M db; fallocate -z -o 4M -l 1M db`)
 		s.wantRead(1, 1, "")
-		s.sh(`poke 1500000 db; head -c 128K /dev/urandom >>db`)
+		s.sh(`poke 1500000 db; head -c 16K /dev/urandom >>db`)
 		s.wantRead(3, 4, "")
 
 		// Nothing flushes this but the final pass.
@@ -103,7 +103,7 @@ func TestContentThatComesAndGoesDuringAPassIsNotKept(t *testing.T) {
 			s.at(sink.Asked, "db", func() { s.sh(c.comes) })
 			s.pass()
 			s.sh(c.goes)
-			s.wantRead(1, 20, "")
+			s.wantRead(1, 160, "")
 		})
 	}
 }

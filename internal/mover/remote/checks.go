@@ -89,7 +89,7 @@ func checkChanges(c tree.Changes) error {
 	return nil
 }
 
-func (r *readRequest) chunk() (*tree.Chunk, error) {
+func (r *chunkRequest) chunk() (*tree.Chunk, error) {
 	c := &tree.Chunk{Span: r.Span, Data: r.Data, BlockSize: r.BlockSize, Seed: r.Seed, Have: r.Have}
 	if c.From < 0 || c.IsEmpty() || c.Size() > tree.ChunkSize || c.BlockSize < disk.PageSize || c.BlockSize > tree.ChunkSize || len(c.Have) != c.BlockCount() {
 		return nil, wire.Invalid("a chunk from %d to %d, with %d blocks of %d bytes", c.From, c.To, len(c.Have), c.BlockSize)

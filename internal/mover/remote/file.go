@@ -2,6 +2,7 @@ package remote
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 
 	"stowage.dev/stowage/internal/mover/tree"
@@ -86,8 +87,8 @@ func (f *file) NextData(offset int64) (tree.Span, error) {
 	return f.data[0].Within(rest), nil
 }
 
-func (f *file) Read(c *tree.Chunk) error {
-	if s := f.small; s != nil && c.Size() == f.item.Stat.Size && len(c.Have) == 1 && (s.content != nil || s.Sum == c.Have[0]) {
+func (f *file) Read(chunks ...*tree.Chunk) error {
+	if s, c := f.small, chunks[0]; s != nil && c.Size() == f.item.Stat.Size && len(c.Have) == 1 && (s.content != nil || s.Sum == c.Have[0]) {
 		copy(c.Content, s.content)
 		c.Sums, c.ReadBytes = []tree.Sum{s.Sum}, min(max(s.ReadBytes, 0), c.Size())
 		return nil
@@ -95,26 +96,41 @@ func (f *file) Read(c *tree.Chunk) error {
 	if err := f.open(); err != nil {
 		return err
 	}
-	answer, in, err := hold[readAnswer](f.ctx, f.session, opRead, &readRequest{f.opened.File, c.Span, c.Data, c.BlockSize, c.Seed, c.Have})
+	request := readRequest{File: f.opened.File}
+	for _, c := range chunks {
+		request.Chunks = append(request.Chunks, chunkRequest{c.Span, c.Data, c.BlockSize, c.Seed, c.Have})
+	}
+	in, err := call(f.ctx, f.session, opRead, &request)
 	if err != nil {
 		return err
 	}
 	defer in.close()
-	if answer.Fault != nil {
-		return answer.Fault.err()
+	return receiveChunks(in, chunks)
+}
+
+func receiveChunks(in *answers, chunks []*tree.Chunk) error {
+	for _, c := range chunks {
+		if err := receiveStale(in, c); err != nil {
+			return err
+		}
+	}
+	return in.finish()
+}
+
+func receiveStale(in *answers, c *tree.Chunk) error {
+	var answer readAnswer
+	if _, err := next(in, &answer); err != nil || answer.Fault != nil {
+		return cmp.Or(err, answer.Fault.err())
 	}
 	if len(answer.Sums) != len(c.Have) {
 		return wire.Invalid("%d sums for %d blocks", len(answer.Sums), len(c.Have))
 	}
 	c.Sums, c.ReadBytes = answer.Sums, min(max(answer.ReadBytes, 0), c.Size())
-	return receiveStale(in, c)
-}
-
-func receiveStale(in *answers, c *tree.Chunk) error {
 	for _, hole := range c.Holes() {
 		clear(c.Bytes(hole))
 	}
-	for _, stale := range c.Stale() {
+	sent := c.Stale()
+	for _, stale := range sent {
 		for _, data := range c.DataIn(stale) {
 			if err := wire.ReadFull(in, c.Bytes(data)); err != nil {
 				return err
@@ -122,13 +138,13 @@ func receiveStale(in *answers, c *tree.Chunk) error {
 		}
 	}
 	for i, block := range c.Blocks() {
-		if c.Sums[i] != c.Have[i] {
+		if slices.ContainsFunc(sent, block.Overlaps) {
 			if err := checkSum(c.Seed, c.Bytes(block), c.Sums[i]); err != nil {
 				return err
 			}
 		}
 	}
-	return in.finish()
+	return nil
 }
 
 func (f *file) CopyInKernel(int, tree.Span) bool { return false }

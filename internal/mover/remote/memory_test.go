@@ -145,7 +145,9 @@ func (f openedFile) NextData(offset int64) (tree.Span, error) {
 	return tree.Span{From: offset, To: f.stat.Size}, nil
 }
 
-func (f openedFile) Read(c *tree.Chunk) error { return c.Fill(bytes.NewReader(f.content).ReadAt) }
+func (f openedFile) Read(chunks ...*tree.Chunk) error {
+	return tree.Fill(chunks, bytes.NewReader(f.content).ReadAt)
+}
 
 func (openedFile) CopyInKernel(int, tree.Span) bool { return false }
 

@@ -197,8 +197,13 @@ type extentsAnswer struct {
 	Data  []tree.Span
 }
 
+// readRequest has a readAnswer for each of its chunks.
 type readRequest struct {
-	File      handle
+	File   handle
+	Chunks []chunkRequest
+}
+
+type chunkRequest struct {
 	Span      tree.Span
 	Data      []tree.Span
 	BlockSize int64

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"bytes"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -147,9 +148,10 @@ func TestChangesArriveWholeAndInOrder(t *testing.T) {
 
 func TestContentThatLacksItsSumIsRefused(t *testing.T) {
 	c := tree.WholeFile(make([]byte, 4), 1, tree.Sum{})
-	c.Sums = []tree.Sum{c.Seed.Sum([]byte("read"))}
+	var answer bytes.Buffer
+	must.Succeed(t, wire.Send(&answer, &readAnswer{Sums: []tree.Sum{c.Seed.Sum([]byte("read"))}}))
 	for content, want := range map[string]error{"read": nil, "sent": wire.ErrInvalid, "re": io.ErrUnexpectedEOF, "read on": wire.ErrInvalid} {
-		if err := receiveStale(&answers{Unpacker: wire.Unpacker{From: inBlocks([]byte(content))}}, c); !errors.Is(err, want) {
+		if err := receiveChunks(&answers{Unpacker: wire.Unpacker{From: inBlocks([]byte(answer.String() + content))}}, []*tree.Chunk{c}); !errors.Is(err, want) {
 			t.Errorf("%q: %v", content, err)
 		}
 	}

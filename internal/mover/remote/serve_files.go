@@ -144,29 +144,42 @@ func (s *server) extents(request *fileRequest, r *reply) error {
 }
 
 func (s *server) read(request *readRequest, r *reply) error {
-	chunk, err := request.chunk()
-	if err != nil {
-		return err
+	var chunks []*tree.Chunk
+	for _, asked := range request.Chunks {
+		chunk, err := asked.chunk()
+		if err != nil {
+			return err
+		}
+		chunks = append(chunks, chunk)
 	}
 	return s.files.use(request.File, func(f *openFile) error {
 		content := wire.Buffers.Get().(*wire.Buffer)
 		defer wire.Buffers.Put(content)
-		chunk.Content = content[:chunk.Size()]
-		if err := f.Read(chunk); err != nil {
-			return wire.Send(r, &readAnswer{Fault: faultOf(err)})
-		}
-		if err := wire.Send(r, &readAnswer{Sums: chunk.Sums, ReadBytes: chunk.ReadBytes}); err != nil {
-			return err
-		}
-		for _, stale := range chunk.Stale() {
-			for _, data := range chunk.DataIn(stale) {
-				if _, err := r.Write(chunk.Bytes(data)); err != nil {
-					return err
-				}
+		for _, chunk := range chunks {
+			chunk.Content = content[:chunk.Size()]
+			if err := cmp.Or(r.ctx.Err(), f.Read(chunk)); err != nil {
+				return wire.Send(r, &readAnswer{Fault: faultOf(err)})
+			}
+			if err := sendStale(r, chunk); err != nil {
+				return err
 			}
 		}
 		return nil
 	})
+}
+
+func sendStale(r *reply, chunk *tree.Chunk) error {
+	if err := wire.Send(r, &readAnswer{Sums: chunk.Sums, ReadBytes: chunk.ReadBytes}); err != nil {
+		return err
+	}
+	for _, stale := range chunk.Stale() {
+		for _, data := range chunk.DataIn(stale) {
+			if _, err := r.Write(chunk.Bytes(data)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (s *server) check(request *fileRequest, r *reply) error {

@@ -19,8 +19,8 @@ const (
 	ChunkSize = tree.ChunkSize
 	// chunksAtOnce is how many chunks are under way at once, over all files.
 	chunksAtOnce = 8
-	// Many more of the size of a block or two may be, as scattered ones mostly wait for a disk or a round trip.
-	scrapSize    = 2 * minBlockSize
+	// Many more small ones may be, as scattered ones mostly wait for a disk or a round trip.
+	scrapSize    = 128 << 10
 	scrapsAtOnce = 64
 )
 
@@ -34,7 +34,7 @@ type blockCopy struct {
 
 // chunk is an aligned part of a file.
 type chunk struct {
-	tree.Chunk
+	*tree.Chunk
 	// scratch is for reading the copy.
 	scratch []byte
 }
@@ -54,28 +54,7 @@ func (f *file) copyBlocks() error {
 	t.direct, _ = disk.OpenAt(f.dir.dst, f.name, unix.O_RDWR|unix.O_DIRECT|unix.O_NOATIME, 0)
 	defer disk.Close(t.direct)
 
-	group, ctx := errgroup.WithContext(f.ctx)
-	for len(regions) > 0 && err == nil && ctx.Err() == nil {
-		var c *chunk
-		if c, err = t.nextChunk(regions[0]); c == nil {
-			regions = regions[1:]
-			continue
-		}
-		buffers := f.sink.chunks
-		if c.Size() <= scrapSize {
-			buffers = f.sink.scraps
-		}
-		buffer := buffers.take()
-		c.Content, c.scratch = buffer[:c.Size()], buffer[len(buffer)/2:]
-		group.Go(func() error {
-			defer buffers.give(buffer)
-			return t.copyChunk(c)
-		})
-		if regions[0].From = c.To; regions[0].IsEmpty() {
-			regions = regions[1:]
-		}
-	}
-	if err := cmp.Or(group.Wait(), err, f.ctx.Err()); err != nil {
+	if err := t.copyRegions(regions); err != nil {
 		return err
 	}
 	t.sums.Version = version
@@ -84,8 +63,47 @@ func (f *file) copyBlocks() error {
 	return nil
 }
 
+// copyRegions gathers scattered chunks, as a request for each would cost more than its data.
+func (t *blockCopy) copyRegions(regions []tree.Span) (err error) {
+	group, ctx := errgroup.WithContext(t.ctx)
+	var batch []*tree.Chunk
+	var size int64
+	start := func() {
+		buffers, chunks := t.sink.chunks, batch
+		if size <= scrapSize {
+			buffers = t.sink.scraps
+		}
+		buffer := buffers.take()
+		group.Go(func() error {
+			defer buffers.give(buffer)
+			return t.copyBatch(chunks, buffer)
+		})
+		batch, size = nil, 0
+	}
+	for len(regions) > 0 && err == nil && ctx.Err() == nil {
+		var c *tree.Chunk
+		if c, err = t.nextChunk(regions[0]); c == nil {
+			regions = regions[1:]
+			continue
+		}
+		if size > 0 && size+c.Size() > scrapSize {
+			start()
+		}
+		if batch, size = append(batch, c), size+c.Size(); size >= scrapSize {
+			start()
+		}
+		if regions[0].From = c.To; regions[0].IsEmpty() {
+			regions = regions[1:]
+		}
+	}
+	if size > 0 && err == nil && ctx.Err() == nil {
+		start()
+	}
+	return cmp.Or(group.Wait(), err, t.ctx.Err())
+}
+
 // nextChunk skips to the first chunk of a region that has data, if there is one, and clears the copy up to there.
-func (t *blockCopy) nextChunk(region tree.Span) (*chunk, error) {
+func (t *blockCopy) nextChunk(region tree.Span) (*tree.Chunk, error) {
 	data, err := t.src.NextData(region.From)
 	if err != nil {
 		return nil, err
@@ -97,7 +115,7 @@ func (t *blockCopy) nextChunk(region tree.Span) (*chunk, error) {
 	if err := t.punch(tree.Span{From: region.From, To: from}); err != nil {
 		return nil, err
 	}
-	c := &chunk{Chunk: tree.Chunk{Span: tree.Span{From: from, To: from + min(ChunkSize, t.stat.Size-from)}.Within(region), BlockSize: t.sums.BlockSize, Seed: seed}}
+	c := &tree.Chunk{Span: tree.Span{From: from, To: from + min(ChunkSize, t.stat.Size-from)}.Within(region), BlockSize: t.sums.BlockSize, Seed: seed}
 	if c.Data, err = dataIn(c.Span, t.src.NextData); err != nil {
 		return nil, err
 	}
@@ -129,27 +147,37 @@ func (t *blockCopy) punch(hole tree.Span) error {
 }
 
 func writeZeros(fd int, s tree.Span) error {
-	zeros := make([]byte, min(s.Size(), minBlockSize))
-	for ; !s.IsEmpty(); s.From += minBlockSize {
-		if err := disk.WriteFull(fd, zeros[:min(s.Size(), minBlockSize)], s.From); err != nil {
+	zeros := make([]byte, min(s.Size(), scrapSize))
+	for ; !s.IsEmpty(); s.From += scrapSize {
+		if err := disk.WriteFull(fd, zeros[:min(s.Size(), scrapSize)], s.From); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (t *blockCopy) copyChunk(c *chunk) error {
-	for _, hole := range c.Holes() {
-		if err := t.punch(hole); err != nil {
+// copyBatch has the chunks share the first half of a buffer. All but the last are whole blocks, so each is aligned.
+func (t *blockCopy) copyBatch(chunks []*tree.Chunk, buffer []byte) error {
+	free, scratch := buffer[:len(buffer)/2], buffer[len(buffer)/2:]
+	for _, c := range chunks {
+		c.Content, free = free[:c.Size()], free[c.Size():]
+		for _, hole := range c.Holes() {
+			if err := t.punch(hole); err != nil {
+				return err
+			}
+		}
+		if err := t.describeCopy(&chunk{c, scratch}); err != nil {
 			return err
 		}
 	}
-	if err := t.describeCopy(c); err != nil {
-		return err
+	err := t.read(chunks...)
+	for i := 0; i < len(chunks) && err == nil; i++ {
+		err = t.storeStale(&chunk{chunks[i], scratch})
 	}
-	if err := t.read(&c.Chunk); err != nil {
-		return err
-	}
+	return err
+}
+
+func (t *blockCopy) storeStale(c *chunk) error {
 	for _, s := range c.Stale() {
 		t.sums.Forget(s)
 		if err := t.store(c, s); err != nil {

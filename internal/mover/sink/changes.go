@@ -48,7 +48,7 @@ func inBlocks(spans []tree.Span, blockSize int64, file tree.Span) []tree.Span {
 			s.From = max(s.From, blocks[len(blocks)-1].To)
 		}
 		if !s.IsEmpty() {
-			blocks = tree.AppendSpan(blocks, s)
+			blocks = tree.AppendNear(blocks, s)
 		}
 	}
 	return blocks

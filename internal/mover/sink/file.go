@@ -77,9 +77,11 @@ func (f *file) reopenCopy(have *unix.Stat_t) bool {
 	return err == nil
 }
 
-func (f *file) read(c *tree.Chunk) error {
-	err := f.src.Read(c)
-	f.volume.Counts.ReadBytes.Add(c.ReadBytes)
+func (f *file) read(chunks ...*tree.Chunk) error {
+	err := f.src.Read(chunks...)
+	for _, c := range chunks {
+		f.volume.Counts.ReadBytes.Add(c.ReadBytes)
+	}
 	return err
 }
 

@@ -47,7 +47,7 @@ func TestTheIndexForgetsWhatIsGone(t *testing.T) {
 		must.Succeed(t, os.WriteFile(filepath.Join(src, name), make([]byte, size), 0o644))
 	}
 	must.Succeed(t, os.WriteFile(filepath.Join(src, "kept"), nil, 0o644))
-	passLeaves(2+len(sizes), 2)
+	passLeaves(2+len(sizes), 10)
 	for name := range sizes {
 		must.Succeed(t, os.Remove(filepath.Join(src, name)))
 	}

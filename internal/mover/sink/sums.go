@@ -7,7 +7,8 @@ import (
 )
 
 const (
-	minBlockSize = 64 << 10
+	// minBlockSize is a database's page. Each scattered write makes a pass copy a whole block.
+	minBlockSize = 8 << 10
 	// maxBlocks makes the sums take 16 MiB, until blocks are as large as chunks.
 	maxBlocks = 1 << 20
 )

@@ -21,10 +21,17 @@ type watchedSource struct {
 	copied *ledger.Sums
 }
 
-func (w watchedSource) Read(c *tree.Chunk) error {
-	if err := w.File.Read(c); err != nil {
+func (w watchedSource) Read(chunks ...*tree.Chunk) error {
+	if err := w.File.Read(chunks...); err != nil {
 		return err
 	}
+	for _, c := range chunks {
+		w.watch(c)
+	}
+	return nil
+}
+
+func (w watchedSource) watch(c *tree.Chunk) {
 	w.device.Lock()
 	defer w.device.Unlock()
 	for i, block := range c.Blocks() {
@@ -33,7 +40,6 @@ func (w watchedSource) Read(c *tree.Chunk) error {
 			doubted[max(own-1, 0)], doubted[own], doubted[own+1] = true, true, true
 		}
 	}
-	return nil
 }
 
 func (d *device) isZeros(content sum) bool { return slices.Contains(d.zeroSums[:], content) }

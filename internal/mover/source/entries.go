@@ -121,7 +121,7 @@ func (f *file) NextData(offset int64) (tree.Span, error) {
 	return data, failure.CannotRead(err)
 }
 
-func (f *file) Read(chunk *tree.Chunk) error { return chunk.Fill(f.read) }
+func (f *file) Read(chunks ...*tree.Chunk) error { return tree.Fill(chunks, f.read) }
 
 // read fills the buffer, with zeros for what the file has lost, and returns how much it really read.
 func (f *file) read(buffer []byte, offset int64) (int, error) {

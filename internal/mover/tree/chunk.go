@@ -77,12 +77,12 @@ func (c *Chunk) Holes() []Span {
 	return holes
 }
 
-// Stale are the blocks in which the copy differs.
+// Stale are the blocks in which the copy differs, and the short gaps between them.
 func (c *Chunk) Stale() []Span {
 	var stale []Span
 	for i, block := range c.Blocks() {
 		if c.Sums[i] != c.Have[i] {
-			stale = AppendSpan(stale, block)
+			stale = AppendNear(stale, block)
 		}
 	}
 	return stale
@@ -100,7 +100,16 @@ func (c *Chunk) DataIn(s Span) []Span {
 }
 
 // Fill is File.Read for a source that has the file at hand.
-func (c *Chunk) Fill(read func(buffer []byte, offset int64) (int, error)) error {
+func Fill(chunks []*Chunk, read func(buffer []byte, offset int64) (int, error)) error {
+	for _, c := range chunks {
+		if err := c.fill(read); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Chunk) fill(read func(buffer []byte, offset int64) (int, error)) error {
 	for _, hole := range c.Holes() {
 		clear(c.Bytes(hole))
 	}
@@ -124,4 +133,15 @@ func AppendSpan(spans []Span, s Span) []Span {
 		return spans
 	}
 	return append(spans, s)
+}
+
+// near is a gap that costs a disk less to read or write than another request does.
+const near = 32 << 10
+
+// AppendNear also joins spans with a short gap between them.
+func AppendNear(spans []Span, s Span) []Span {
+	if last := len(spans) - 1; last >= 0 && s.From-spans[last].To <= near {
+		s.From = spans[last].To
+	}
+	return AppendSpan(spans, s)
 }

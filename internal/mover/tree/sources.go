@@ -65,8 +65,8 @@ type File interface {
 	Changes(since Version) (Changes, error)
 	// NextData returns the first data at or after an offset, or an empty span. Offsets must not go back.
 	NextData(offset int64) (Span, error)
-	// Read gives a chunk its sums, and the content of its stale blocks.
-	Read(chunk *Chunk) error
+	// Read gives each chunk its sums, and the content of its stale blocks. Several take one round trip.
+	Read(chunks ...*Chunk) error
 	// CopyInKernel copies a span into an open file, at the same offset. It may decline.
 	CopyInKernel(fd int, s Span) bool
 	Attributes() (map[string]string, error)
