@@ -30,7 +30,7 @@ const (
 	opOpen    operation = "/1/open"
 	opChanges operation = "/1/changes"
 	opExtents operation = "/1/extents"
-	opRead    operation = "/1/read"
+	opRead    operation = "/2/read"
 	opCheck   operation = "/1/check"
 )
 
