@@ -29,3 +29,4 @@ data:
   resource.customizations.health.stowage.dev_ValkeyCluster: *health
   resource.customizations.health.stowage.dev_EtcdCluster: *health
   resource.customizations.health.stowage.dev_VaultService: *health
+  resource.customizations.health.stowage.dev_ClusterVolumePolicy: *health

@@ -19,7 +19,8 @@ var GroupVersion = schema.GroupVersion{Group: "stowage.dev", Version: "v1alpha1"
 
 // AddToScheme registers the kinds of this API.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &VolumePolicy{}, &VolumePolicyList{}, &VolumeChange{}, &VolumeChangeList{},
+	scheme.AddKnownTypes(GroupVersion, &VolumePolicy{}, &VolumePolicyList{}, &ClusterVolumePolicy{}, &ClusterVolumePolicyList{},
+		&VolumeChange{}, &VolumeChangeList{},
 		&ValkeyCluster{}, &ValkeyClusterList{}, &ValkeyNode{}, &ValkeyNodeList{}, &EtcdCluster{}, &EtcdClusterList{},
 		&VaultService{}, &VaultServiceList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)

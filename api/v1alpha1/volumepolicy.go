@@ -224,10 +224,12 @@ const (
 	AllowShrink Allow = "Shrink"
 )
 
+// Levels are all of them, from the least.
+var Levels = []Allow{AllowOnline, AllowRestart, AllowMove, AllowShrink}
+
 // Includes reports whether this level permits what another does.
 func (a Allow) Includes(other Allow) bool {
-	levels := []Allow{AllowOnline, AllowRestart, AllowMove, AllowShrink}
-	return max(slices.Index(levels, a), 0) >= slices.Index(levels, other)
+	return max(slices.Index(Levels, a), 0) >= slices.Index(Levels, other)
 }
 
 // KeepForever is the value of KeepReplaced that never releases a volume.

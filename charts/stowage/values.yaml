@@ -32,6 +32,9 @@ controllers:
 # The namespaces to serve, which must exist, or all if there is none. Stowage then has no rights in any other.
 watchNamespaces: []
 
+# Creates the ClusterVolumePolicy default, which lets every workload's volumes grow online. It stops no pod.
+defaultPolicy: false
+
 # Whether the roles stowage-view and stowage-edit become part of Kubernetes' view and edit.
 aggregateRoles: true
 

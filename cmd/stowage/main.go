@@ -57,6 +57,7 @@ func managerCommand() *cobra.Command {
 	flags := command.Flags()
 	addNamespaceFlags(flags, &engine.Namespace, &engine.Watched)
 	flags.StringSliceVar(&engine.Disabled, "disable-controllers", nil, "workloads whose controllers do not run: valkey, etcd, vault")
+	flags.BoolVar(&engine.DefaultPolicy, "default-policy", false, "keep the ClusterVolumePolicy default, which lets every workload grow online")
 	flags.StringSliceVar(&engine.OnlineProvisioners, "online-provisioners", nil, "provisioners known to grow a volume while it is attached")
 	flags.DurationVar(&engine.RecreateQuietPeriod, "recreate-quiet-period", time.Minute, "how long a StatefulSet must have been unchanged before it is recreated")
 	flags.StringVar(&engine.MoverImage, "mover-image", "stowage:"+version, "the image of movers and of agents: this one")

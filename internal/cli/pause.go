@@ -10,6 +10,8 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/cli/cluster"
+	"stowage.dev/stowage/internal/cli/failure"
+	"stowage.dev/stowage/internal/volume/inherit"
 )
 
 func (a *app) pauseCommand() *cobra.Command {
@@ -46,6 +48,10 @@ func (a *app) pausing(paused bool, command *cobra.Command) *cobra.Command {
 
 // setPaused takes no lock, as a pause must not fail for being second.
 func (a *app) setPaused(ctx context.Context, c cluster.Cluster, policy *v1alpha1.VolumePolicy, paused bool) error {
+	if inherit.PausedByCluster(policy) {
+		return failure.New("VolumePolicy %s is paused by ClusterVolumePolicy %s, and goes on with that one. To decide for this workload alone, write it a VolumePolicy.",
+			policy.Name, policy.Annotations[v1alpha1.InheritedFromAnnotation])
+	}
 	was := policy.Spec.Paused
 	if was != paused {
 		value := "null" // The field is then left to whoever applies the policy.

@@ -15,6 +15,7 @@ import (
 	"stowage.dev/stowage/internal/cli/inventory"
 	"stowage.dev/stowage/internal/cli/view"
 	"stowage.dev/stowage/internal/kit/pick"
+	"stowage.dev/stowage/internal/volume/inherit"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/plan"
 	"stowage.dev/stowage/internal/volume/preview"
@@ -139,6 +140,9 @@ func resizeNotes(e inventory.Edit, volume string) []string {
 	var notes []string
 	if (e.Before == nil || model.Override(e.Before, volume).Size == nil) && e.After.Spec.Target.ClaimSelector == nil {
 		notes = append(notes, fmt.Sprintf("Its size for %s now overrides the claim template's.", volume))
+	}
+	if e.Before != nil && !e.ChangesNothing() && model.Inherited(e.Before) {
+		notes = append(notes, fmt.Sprintf("It is now the namespace's own, and no longer follows %s. Delete it to go back.", inherit.Origin(e.Before)))
 	}
 	if manager := e.After.Labels["app.kubernetes.io/managed-by"]; manager != "" && !e.ChangesNothing() {
 		notes = append(notes, fmt.Sprintf("%s manages this policy, and may undo the edit or conflict with it. Make it there too.", manager))

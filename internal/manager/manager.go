@@ -23,8 +23,10 @@ import (
 	"stowage.dev/stowage/internal/mover/channel"
 	"stowage.dev/stowage/internal/uninstall"
 	"stowage.dev/stowage/internal/volume/controller/change"
+	"stowage.dev/stowage/internal/volume/controller/clusterpolicy"
 	"stowage.dev/stowage/internal/volume/controller/policy"
 	"stowage.dev/stowage/internal/volume/metrics"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/podwebhook"
 	"stowage.dev/stowage/internal/volume/template/recreate"
@@ -41,6 +43,8 @@ type Engine struct {
 	Watched []string
 	// Disabled names the workloads whose controllers do not run.
 	Disabled []string
+	// DefaultPolicy means that every workload may grow online.
+	DefaultPolicy bool
 	// OnlineProvisioners are known to grow a volume while it is attached.
 	OnlineProvisioners []string
 	// RecreateQuietPeriod is how long a StatefulSet must have been left alone before it is recreated.
@@ -78,7 +82,7 @@ func New(ctx context.Context, config *rest.Config, options ctrl.Options, engine 
 	if options.Scheme, err = Scheme(); err != nil {
 		return nil, err
 	}
-	live, err := client.New(config, client.Options{Scheme: options.Scheme, FieldOwner: recreate.FieldManager})
+	live, err := client.New(config, client.Options{Scheme: options.Scheme, FieldOwner: model.FieldManager})
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +96,7 @@ func New(ctx context.Context, config *rest.Config, options ctrl.Options, engine 
 	drain := observe.NewDrain(engine.Namespace)
 	options.Cache.DefaultNamespaces = scope.namespaces()
 	drain.AddTo(&options.Cache)
-	options.Client = client.Options{FieldOwner: recreate.FieldManager}
+	options.Client = client.Options{FieldOwner: model.FieldManager}
 	manager, err := ctrl.NewManager(EvictingOnce(config), options)
 	if err != nil {
 		return nil, err
@@ -137,6 +141,7 @@ func New(ctx context.Context, config *rest.Config, options ctrl.Options, engine 
 	}
 	finals := &policy.FinalRecreates{Journals: journals, Events: events, QuietPeriod: engine.RecreateQuietPeriod}
 	recreates := &recreate.Reconciler{Journals: journals, Events: events}
+	inherited := &clusterpolicy.Inherited{Client: writer, Cluster: cluster, Journals: journals, Events: events}
 	return manager, errors.Join(
 		manager.Add(scope),
 		manager.Add(monitor),
@@ -147,6 +152,9 @@ func New(ctx context.Context, config *rest.Config, options ctrl.Options, engine 
 		change.Audits{Changes: changes}.Setup(manager, controllerOptions()),
 		finals.Setup(manager, controllerOptions()),
 		recreates.Setup(manager, controllerOptions()),
+		inherited.Setup(manager, controllerOptions()),
+		clusterpolicy.Summaries{Client: writer}.Setup(manager, controllerOptions()),
+		manager.Add(clusterpolicy.Default{Live: live, Enabled: engine.DefaultPolicy}),
 		addWorkloads(manager, engine, scope),
 	)
 }

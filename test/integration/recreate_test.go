@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template/recreate"
@@ -168,7 +169,7 @@ func TestRecreateOfTheLastReleaseGetsItsRetentionBack(t *testing.T) {
 	must.Succeed(s, edit(s, admin, s.set(), func(set *appsv1.StatefulSet) {
 		retainClaims(set)
 		annotate(v1alpha1.RecreatingAnnotation, string(old.UID))(set)
-	}, client.FieldOwner(recreate.FieldManager)))
+	}, client.FieldOwner(model.FieldManager)))
 	journal, err := json.Marshal(recreate.Journal{Version: 1, Step: "Preparing", Set: old})
 	must.Succeed(s, err)
 

@@ -54,6 +54,9 @@ spec:
             - --disable-controllers={{ . }}
             {{- end }}
             {{- end }}
+            {{- if .Values.defaultPolicy }}
+            - --default-policy
+            {{- end }}
             - --online-provisioners={{ join "," .Values.onlineProvisioners }}
             - --mover-image={{ include "stowage.image" . }}
             {{- if (.Values.writeTracker).enabled }}

@@ -2,7 +2,7 @@
 {{- $files := list "generated/role.yaml" }}
 {{- range include "stowage.workloads" . | fromJsonArray }}{{ $files = append $files (printf "generated/role-%s.yaml" .) }}{{ end }}
 {{- /* Not namespaces: a Role can let its own be read. */}}
-{{- $clusterScoped := list "persistentvolumes" "nodes" "nodes/stats" "storageclasses" "volumeattachments" "volumeattributesclasses" "mutatingwebhookconfigurations" }}
+{{- $clusterScoped := list "persistentvolumes" "nodes" "nodes/stats" "storageclasses" "volumeattachments" "volumeattributesclasses" "mutatingwebhookconfigurations" "clustervolumepolicies" "clustervolumepolicies/status" }}
 {{- $rules := dict }}
 {{- range $files }}
 {{- range rest (splitList "---\n" ($.Files.Get .)) }}

@@ -1,5 +1,5 @@
 {{- $written := list "volumepolicies" }}
-{{- $internal := list "volumechanges" }}
+{{- $internal := list "volumechanges" "clustervolumepolicies" }}
 {{- range include "stowage.workloads" . | fromJsonArray }}
 {{- $written = append $written (get (dict "valkey" "valkeyclusters" "etcd" "etcdclusters" "vault" "vaultservices") .) }}
 {{- if eq . "valkey" }}{{ $internal = append $internal "valkeynodes" }}{{ end }}

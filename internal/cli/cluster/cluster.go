@@ -25,6 +25,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/cli/failure"
+	"stowage.dev/stowage/internal/kit/pick"
 )
 
 const (
@@ -88,7 +89,8 @@ func knownResources() meta.RESTMapper {
 	add(meta.RESTScopeNamespace, batchv1.SchemeGroupVersion, "CronJob")
 	add(meta.RESTScopeNamespace, policyv1.SchemeGroupVersion, "PodDisruptionBudget")
 	add(meta.RESTScopeNamespace, coordinationv1.SchemeGroupVersion, "Lease")
-	add(meta.RESTScopeNamespace, v1alpha1.GroupVersion, OwnKinds...)
+	add(meta.RESTScopeNamespace, v1alpha1.GroupVersion, pick.Where(OwnKinds, func(kind string) bool { return kind != ClusterPolicyKind })...)
+	add(meta.RESTScopeRoot, v1alpha1.GroupVersion, ClusterPolicyKind)
 	return mapper
 }
 

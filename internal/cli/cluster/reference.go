@@ -10,6 +10,7 @@ import (
 	"stowage.dev/stowage/internal/cli/failure"
 	"stowage.dev/stowage/internal/kit/pick"
 	vault "stowage.dev/stowage/internal/vault/manifest"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
@@ -92,7 +93,7 @@ func NotFound(namespace string, kinds []string, name string, known []string) err
 }
 
 func targetOf(set *appsv1.StatefulSet, policies []v1alpha1.VolumePolicy) (Target, error) {
-	switch own := pick.Where(policies, func(policy v1alpha1.VolumePolicy) bool { return statefulset.Targets(&policy, set) }); len(own) {
+	switch own := model.InForce(pick.Where(policies, func(policy v1alpha1.VolumePolicy) bool { return statefulset.Targets(&policy, set) })); len(own) {
 	case 0:
 		return Target{Set: set}, nil
 	case 1:

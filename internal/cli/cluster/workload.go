@@ -10,8 +10,9 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 )
 
-// The kinds that the plugin tells apart. All but the first are workloads.
+// The kinds that the plugin tells apart. All but the policies are workloads.
 const (
+	ClusterPolicyKind = "ClusterVolumePolicy"
 	PolicyKind        = "VolumePolicy"
 	ValkeyClusterKind = "ValkeyCluster"
 	EtcdClusterKind   = "EtcdCluster"
@@ -19,7 +20,7 @@ const (
 )
 
 // OwnKinds are all of Stowage's.
-var OwnKinds = []string{PolicyKind, "VolumeChange", ValkeyClusterKind, "ValkeyNode", EtcdClusterKind, VaultServiceKind}
+var OwnKinds = []string{PolicyKind, ClusterPolicyKind, "VolumeChange", ValkeyClusterKind, "ValkeyNode", EtcdClusterKind, VaultServiceKind}
 
 // ShortNames are kubectl's, by the kind of workload.
 var ShortNames = map[string]string{ValkeyClusterKind: "vkc", EtcdClusterKind: "etcd", VaultServiceKind: "vault"}

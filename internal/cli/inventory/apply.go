@@ -7,7 +7,10 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/cli/manifest"
+	"stowage.dev/stowage/internal/volume/inherit"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template"
 	"stowage.dev/stowage/internal/volume/template/pending"
@@ -67,13 +70,17 @@ func (o overlay) refusal(e fileEdit, set *appsv1.StatefulSet) error {
 	if sent.isNew {
 		check = template.CheckStart
 	}
+	_, mistyped := inherit.OfSet(set).Allow()
 	switch err := cmp.Or(sent.refusal, check(e.After, o.setOf(e.After, set))); {
 	case err != nil:
 		return err
-	case sent.editsTemplates && e.madeUp && !o.Installed:
+	case mistyped != nil && (e.madeUp || model.Inherited(e.After)):
+		return mistyped
+	case sent.editsTemplates && (e.madeUp || model.Inherited(e.After)) && !o.Installed:
 		return errors.New("the API server refuses any edit of its claim templates. Install Stowage, apply a VolumePolicy for the StatefulSet, and then this edit")
 	case sent.editsTemplates && e.madeUp && !sent.repeats:
-		return errors.New("it has no VolumePolicy yet, so Kubernetes refuses any edit of its claim templates. Apply a VolumePolicy for it first, and then this edit")
+		return errors.New("it has no VolumePolicy yet, so Kubernetes refuses any edit of its claim templates. Give it the annotation " +
+			v1alpha1.AllowAnnotation + " in the same manifest, or apply a VolumePolicy for it first")
 	case o.needsFilesPolicy(e, set) && e.position > sent.position:
 		return fmt.Errorf("it is sent before the VolumePolicy that permits this edit of its claim templates, and so is refused. "+
 			"Apply VolumePolicy %s first, by itself or in a release that leaves the templates as they are, and then this edit", e.After.Name)
@@ -88,10 +95,14 @@ func (o overlay) needsFilesPolicy(e fileEdit, set *appsv1.StatefulSet) bool {
 	if !e.inFile || !sent.editsTemplates || sent.repeats {
 		return false
 	}
-	return !e.covered(set) || (sent.reshapes && (!template.Recreates(e.Before, set) || template.CheckEdit(e.Before, o.setOf(e.Before, set)) != nil))
+	before := o.policyBefore(e, set)
+	return before == nil || (sent.reshapes && (!template.Recreates(before, set) || template.CheckEdit(before, o.setOf(before, set)) != nil))
 }
 
-// covered reports whether the policy targets a set already.
-func (e Edit) covered(set *appsv1.StatefulSet) bool {
-	return e.Before != nil && statefulset.Targets(e.Before, set)
+// policyBefore is the one that the webhook finds for a set if that is sent first, or nil.
+func (o overlay) policyBefore(e fileEdit, set *appsv1.StatefulSet) *v1alpha1.VolumePolicy {
+	if e.Before != nil && statefulset.Targets(e.Before, set) && !model.Inherited(e.Before) {
+		return e.Before
+	}
+	return cmp.Or(o.webhookPolicies[set.Name], o.livePolicies[inherit.OfSet(set).PolicyName()])
 }

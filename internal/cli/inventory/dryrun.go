@@ -22,7 +22,7 @@ func (o overlay) dryRuns(ctx context.Context, edits []fileEdit) error {
 	covered := map[string]bool{}
 	for _, e := range edits {
 		for _, set := range o.targets(e.After) {
-			covered[set.Name] = covered[set.Name] || e.covered(set)
+			covered[set.Name] = covered[set.Name] || o.policyBefore(e, set) != nil
 		}
 	}
 	var runs errgroup.Group

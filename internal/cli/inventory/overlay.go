@@ -19,6 +19,7 @@ import (
 	"stowage.dev/stowage/internal/cli/view"
 	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/kit/untrusted"
+	"stowage.dev/stowage/internal/volume/inherit"
 	"stowage.dev/stowage/internal/volume/preview"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
@@ -29,6 +30,13 @@ const reasonEditRefused = "EditRefused"
 // PlanManifests plans for each policy that some files hold or concern. The warnings say what the plans leave open.
 func PlanManifests(ctx context.Context, c cluster.Cluster, read manifest.Files, allow v1alpha1.Allow) (plans []view.Plan, warnings []string, _ error) {
 	schemas := admission{definitions: map[string]crd.Definition{}, warnings: read.Namesakes}
+	clusterWide, err := schemas.admitCluster(ctx, c, read.ClusterPolicies)
+	if err == nil {
+		err = addNamespaces(ctx, c, read)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
 	for _, c.Namespace = range slices.Sorted(maps.Keys(read.Namespaces)) {
 		s, err := ReadForPlan(ctx, c)
 		if err != nil {
@@ -42,7 +50,11 @@ func PlanManifests(ctx context.Context, c cluster.Cluster, read manifest.Files, 
 		if s.Classes.All, err = manifest.WithClasses(s.Classes.All, read.Classes); err != nil {
 			return nil, nil, err
 		}
-		more, err := layOver(s, file.Sets, policies).plans(ctx, allow)
+		o := layOver(s, file.Sets, policies)
+		if err := o.inherit(ctx, clusterWide); err != nil {
+			return nil, nil, err
+		}
+		more, err := o.plans(ctx, allow)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -60,6 +72,8 @@ type overlay struct {
 	positions map[string]int
 	// applied are the file's sets, by name.
 	applied map[string]*appliedSet
+	// webhookPolicies are what sets inherit at the moment when they are sent, by the set's name.
+	webhookPolicies map[string]*v1alpha1.VolumePolicy
 }
 
 // fileEdit is what the files do to one policy.
@@ -73,13 +87,17 @@ type fileEdit struct {
 }
 
 func layOver(s *Inventory, sets []manifest.Set, policies []sentPolicy) overlay {
-	o := overlay{Inventory: s, livePolicies: pick.ByName(slices.Clone(s.Policies)), positions: map[string]int{}, applied: map[string]*appliedSet{}}
+	o := overlay{
+		Inventory: s, livePolicies: pick.ByName(slices.Clone(s.Policies)), positions: map[string]int{}, applied: map[string]*appliedSet{},
+		webhookPolicies: map[string]*v1alpha1.VolumePolicy{},
+	}
 	var newPolicies []v1alpha1.VolumePolicy
 	livePolicies := pick.ByName(s.Policies)
 	for _, sent := range policies {
 		o.positions[sent.Name] = sent.position
 		if live := livePolicies[sent.Name]; live != nil {
 			live.Spec = sent.Spec
+			inherit.Disinherit(live)
 		} else {
 			newPolicies = append(newPolicies, sent.VolumePolicy)
 		}
@@ -181,6 +199,9 @@ func (o overlay) missingClasses(policy *v1alpha1.VolumePolicy, set *appsv1.State
 }
 
 func (e fileEdit) notes() []string {
+	if origin := inherit.Origin(e.After); origin != "" {
+		return []string{"This policy is inherited from " + origin + "."}
+	}
 	byPlugin := func(write metav1.ManagedFieldsEntry) bool { return write.Manager == cluster.FieldManager }
 	if e.inFile && e.Before != nil && !e.ChangesNothing() && cluster.WorkloadOf(e.Before).Kind == "" && slices.ContainsFunc(e.Before.ManagedFields, byPlugin) {
 		return []string{"This plan uses the policy as the file has it, except for spec.paused. An apply would also keep the fields that this plugin has set and the file omits."}

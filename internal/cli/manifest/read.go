@@ -17,6 +17,7 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 	kjson "sigs.k8s.io/json"
 
+	"stowage.dev/stowage/internal/cli/cluster"
 	"stowage.dev/stowage/internal/cli/failure"
 	"stowage.dev/stowage/internal/kit/untrusted"
 )
@@ -53,6 +54,8 @@ type Set struct {
 type Files struct {
 	Namespaces map[string]*Namespace
 	Classes    []storagev1.StorageClass
+	// ClusterPolicies are decoded once their schema has passed them.
+	ClusterPolicies []Document
 	// Namesakes name the objects that are left out though they have the name of a kind that a plan reads.
 	Namesakes []string
 }
@@ -88,6 +91,9 @@ func (r *Files) add(d Document) error {
 			return err
 		}
 		r.Classes = append(r.Classes, class)
+	case d.GetKind() == cluster.ClusterPolicyKind:
+		r.ClusterPolicies = append(r.ClusterPolicies, d)
+		return nil
 	case kind == ownKind:
 		into.Own = append(into.Own, d)
 	default:

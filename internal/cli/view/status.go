@@ -13,6 +13,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/inherit"
 	"stowage.dev/stowage/internal/volume/model"
 )
 
@@ -103,7 +104,9 @@ func ControlledBy[T any, P interface {
 // Headline says how a policy is. That of a stall has the remedy.
 func (s Screen) Headline(name string, policy *v1alpha1.VolumePolicy) string {
 	said := report.Of(policy.Status.Conditions)
-	if policy.Spec.Paused && said.Reason != "" && !said.Stalled {
+	if inherit.PausedByCluster(policy) && !said.Stalled {
+		said = report.Report{Reason: v1alpha1.ReasonPaused, Message: "No change starts until its ClusterVolumePolicy is resumed."}
+	} else if policy.Spec.Paused && said.Reason != "" && !said.Stalled {
 		said = report.Report{Reason: v1alpha1.ReasonPaused, Message: fmt.Sprintf("No change starts until `kubectl stowage resume %s`.", policy.Name)}
 	}
 	return s.headline(name, "policy", said, policy.Status.ObservedGeneration < policy.Generation)
@@ -229,6 +232,9 @@ func state(row v1alpha1.ClaimStatus) cell {
 // notices are what the headline does not say.
 func (s Screen) notices(policy *v1alpha1.VolumePolicy, status Status) string {
 	var text string
+	if origin := inherit.Origin(policy); origin != "" {
+		text += s.Say(Strong, "Inherited:", "From "+origin+".")
+	}
 	if status.ClaimsForbidden && len(policy.Status.Claims) > 0 {
 		text += s.Say(Warning, "StorageClass unknown:", "You may not list PersistentVolumeClaims.")
 	}

@@ -65,17 +65,20 @@ func Sequence(change *v1alpha1.VolumeChange) int {
 	return number
 }
 
-// maxClaimInName leaves room in a change's name for a digest and a number.
-const maxClaimInName = 200
+// maxStem leaves room in a name for a digest, a suffix and a number.
+const maxStem = 200
+
+// Suffixed makes a valid name of any other.
+func Suffixed(name, suffix string) string {
+	if len(name) > maxStem {
+		digest := sha256.Sum256([]byte(name))
+		name = fmt.Sprintf("%s%x", name[:maxStem], digest[:8])
+	}
+	return name + suffix
+}
 
 // ClaimMember is the name of the member that a selected claim is. No pod of a StatefulSet has such a name.
-func ClaimMember(claim string) string {
-	if len(claim) > maxClaimInName {
-		digest := sha256.Sum256([]byte(claim))
-		claim = fmt.Sprintf("%s%x", claim[:maxClaimInName], digest[:8])
-	}
-	return claim + claimMemberSuffix
-}
+func ClaimMember(claim string) string { return Suffixed(claim, claimMemberSuffix) }
 
 const claimMemberSuffix = ".pvc"
 

@@ -50,8 +50,10 @@ func MaxUnavailable(policy *v1alpha1.VolumePolicy) int {
 	return int(ptr.Deref(policy.Spec.MaxUnavailable, 1))
 }
 
+const DefaultMaxDowntime = 15 * time.Minute
+
 func MaxDowntime(policy *v1alpha1.VolumePolicy) time.Duration {
-	return ptr.Deref(policy.Spec.MaxDowntime, metav1.Duration{Duration: 15 * time.Minute}).Duration
+	return ptr.Deref(policy.Spec.MaxDowntime, metav1.Duration{Duration: DefaultMaxDowntime}).Duration
 }
 
 // AllowFor is the most that a policy may do for a volume: the lower of spec.allow and the volume's own.
@@ -70,6 +72,9 @@ func Allows(policy *v1alpha1.VolumePolicy, level v1alpha1.Allow, volumes ...stri
 
 // AllowRemedy follows "set" in a message. It names each field that keeps some volumes below a level.
 func AllowRemedy(policy *v1alpha1.VolumePolicy, level v1alpha1.Allow, volumes ...string) string {
+	if Inherited(policy) {
+		return "the workload's annotation " + v1alpha1.AllowAnnotation + " to " + string(level)
+	}
 	var fields []string
 	if !policy.Spec.Allow.Includes(level) {
 		fields = append(fields, "spec.allow")

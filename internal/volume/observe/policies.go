@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
@@ -60,5 +61,5 @@ func listPolicies(ctx context.Context, from client.Reader, namespace string, fil
 func targeting(set metav1.Object, policies []v1alpha1.VolumePolicy) []v1alpha1.VolumePolicy {
 	policies = slices.DeleteFunc(policies, func(policy v1alpha1.VolumePolicy) bool { return !statefulset.Targets(&policy, set) })
 	slices.SortFunc(policies, func(a, b v1alpha1.VolumePolicy) int { return strings.Compare(a.Name, b.Name) })
-	return policies
+	return model.InForce(policies)
 }

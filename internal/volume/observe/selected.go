@@ -13,6 +13,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/eviction"
 	"stowage.dev/stowage/internal/kit/pick"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/target/claims"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
@@ -58,7 +59,7 @@ func Rivals(ctx context.Context, from client.Reader, policy *v1alpha1.VolumePoli
 	if err := from.List(ctx, &policies, client.InNamespace(policy.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
-	others := slices.DeleteFunc(policies.Items, func(other v1alpha1.VolumePolicy) bool { return other.Name == policy.Name })
+	others := slices.DeleteFunc(policies.Items, func(other v1alpha1.VolumePolicy) bool { return other.Name == policy.Name || model.Inherited(&other) })
 	var sets appsv1.StatefulSetList
 	if err := from.List(ctx, &sets, client.InNamespace(policy.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err

@@ -25,7 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/volume/template/recreate"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/test/crash/fault"
 	"stowage.dev/stowage/test/kube"
 )
@@ -52,7 +52,7 @@ func prepare(started *fault.Server) error {
 	server = started
 	var errs [4]error
 	asUser, errs[0] = server.As("", author)
-	asOperator, errs[1] = server.As("", recreate.FieldManager)
+	asOperator, errs[1] = server.As("", model.FieldManager)
 	asCollector, errs[2] = server.As("system:serviceaccount:kube-system:generic-garbage-collector", "kube-controller-manager")
 	podLogs, errs[3] = typedcorev1.NewForConfig(server.Config)
 	if err := errors.Join(errs[:]...); err != nil {

@@ -34,7 +34,7 @@ func (s Set) Target(policy *v1alpha1.VolumePolicy) *target.Target {
 		Workload: target.Workload{
 			Pod: &s.Spec.Template, Selector: s.Spec.Selector, MinReady: time.Duration(s.Spec.MinReadySeconds) * time.Second,
 			OneByOne: s.ordered(), Deleting: s.DeletionTimestamp != nil, Operated: len(s.OwnerReferences) > 0,
-			Own:            slices.ContainsFunc(s.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.APIVersion == v1alpha1.GroupVersion.String() }),
+			Own:            model.OwnedByStowage(s),
 			DeletesSurplus: retention != nil && retention.WhenScaled == appsv1.DeletePersistentVolumeClaimRetentionPolicyType,
 		},
 	}

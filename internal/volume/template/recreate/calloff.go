@@ -11,6 +11,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
@@ -62,7 +63,7 @@ func (w state) objection() string {
 func editor(set, old *appsv1.StatefulSet) string {
 	for _, entry := range set.ManagedFields {
 		i := sameOwner(old.ManagedFields, entry)
-		if entry.Manager != FieldManager && entry.Subresource != "status" && (i < 0 || old.ManagedFields[i].Time.Before(entry.Time)) {
+		if entry.Manager != model.FieldManager && entry.Subresource != "status" && (i < 0 || old.ManagedFields[i].Time.Before(entry.Time)) {
 			return fmt.Sprintf("%q", entry.Manager)
 		}
 	}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 func final(w *state) {
@@ -15,7 +17,7 @@ func final(w *state) {
 func TestWhyARecreateIsCalledOff(t *testing.T) {
 	type given = []event
 	applied := func(w *state) {
-		w.live.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: FieldManager}, {Manager: "kube", Subresource: "status"}, {Manager: "argocd"}}
+		w.live.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: model.FieldManager}, {Manager: "kube", Subresource: "status"}, {Manager: "argocd"}}
 	}
 	for says, events := range map[string]given{
 		"Stowage is being uninstalled":        {func(w *state) { w.draining = true }},

@@ -13,12 +13,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/template"
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
-
-// FieldManager is the name under which the operator writes.
-const FieldManager = "stowage"
 
 // +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=create;patch;delete
 
@@ -114,7 +112,7 @@ func restoredOwners(present, journalled []metav1.ManagedFieldsEntry) []metav1.Ma
 	owners := slices.Clone(journalled)
 	for _, entry := range present {
 		switch i := sameOwner(owners, entry); {
-		case entry.Manager == FieldManager:
+		case entry.Manager == model.FieldManager:
 		case i < 0:
 			owners = append(owners, entry)
 		case owners[i].Time.Before(entry.Time):

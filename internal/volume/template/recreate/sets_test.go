@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/diff"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 func TestSuccessor(t *testing.T) {
@@ -52,7 +53,7 @@ func TestRestoredOwners(t *testing.T) {
 	wrote := func(manager string, operation metav1.ManagedFieldsOperationType, subresource string, second int64) metav1.ManagedFieldsEntry {
 		return metav1.ManagedFieldsEntry{Manager: manager, Operation: operation, Subresource: subresource, Time: new(metav1.Unix(second, 0))}
 	}
-	helm, ours := wrote("helm", "Apply", "", 10), wrote(FieldManager, "Update", "", 20)
+	helm, ours := wrote("helm", "Apply", "", 10), wrote(model.FieldManager, "Update", "", 20)
 	helmLater, helmUpdate, helmScale := wrote("helm", "Apply", "", 30), wrote("helm", "Update", "", 30), wrote("helm", "Apply", "scale", 30)
 	kubectl := wrote("kubectl", "Apply", "", 30)
 	for name, c := range map[string]struct{ journalled, present, want owners }{
@@ -85,7 +86,7 @@ func TestRetainIsKeptIfSomeoneMayHaveAskedForIt(t *testing.T) {
 		present owners
 		want    bool
 	}{
-		"only Stowage wrote":                {owners{helm, wrote(FieldManager, "", 20, retention)}, false},
+		"only Stowage wrote":                {owners{helm, wrote(model.FieldManager, "", 20, retention)}, false},
 		"a scale and a status":              {owners{helm, wrote("hpa", "scale", 20, "{}"), wrote("controller", "status", 20, "{}")}, false},
 		"its owner wrote again":             {owners{wrote("helm", "", 20, "{}")}, true},
 		"someone new wrote":                 {owners{helm, wrote("kubectl", "", 20, "{}")}, true},

@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 // retainingVersion is that of a journal whose writer set the claim retention to Retain along with the mark.
@@ -38,7 +40,7 @@ func (r *Reconciler) restoreRetention(ctx context.Context, set, old *appsv1.Stat
 // be told from any other, and putting Delete back over it would lose the claims.
 func mayWantRetain(set, old *appsv1.StatefulSet) bool {
 	return slices.ContainsFunc(set.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		if entry.Manager == FieldManager || entry.Subresource != "" {
+		if entry.Manager == model.FieldManager || entry.Subresource != "" {
 			return false
 		}
 		i := sameOwner(old.ManagedFields, entry)

@@ -16,6 +16,7 @@ import (
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
+	"stowage.dev/stowage/internal/volume/template"
 )
 
 // createClaim gives a claim that a StatefulSet makes from a stale or overridden template what is declared for it.
@@ -48,6 +49,9 @@ func (w webhooks) declared(ctx context.Context, namespace string, origin statefu
 		return nil, err
 	}
 	policies, err := w.cluster.Policies(ctx, set)
+	if len(policies) == 0 && template.HasStaleTemplates(set) {
+		policies, err = w.cluster.PoliciesNow(ctx, set)
+	}
 	if len(policies) != 1 {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/kit/untrusted"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template"
@@ -51,7 +52,10 @@ func (w webhooks) permit(ctx context.Context, policy *v1alpha1.VolumePolicy, sta
 	if refusal == nil {
 		return nil
 	}
-	live, _ := observe.Find[v1alpha1.VolumePolicy](ctx, w.cluster.Live, policy.Namespace, policy.Name)
+	live := policy // The stored one may be older.
+	if !model.Inherited(policy) {
+		live, _ = observe.Find[v1alpha1.VolumePolicy](ctx, w.cluster.Live, policy.Namespace, policy.Name)
+	}
 	clear(set.Claims)
 	if live == nil || w.cluster.AddLiveClaims(ctx, &set, template.EditVolumes(live, statefulSet)) != nil {
 		return refusal

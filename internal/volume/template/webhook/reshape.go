@@ -48,6 +48,10 @@ func checkMayReshape(policy *v1alpha1.VolumePolicy, shape reshape) error {
 	if len(remedies) == 0 {
 		return nil
 	}
+	where := "In VolumePolicy " + policy.Name + ", set"
+	if model.Inherited(policy) {
+		where = "Set"
+	}
 	return fmt.Errorf("this edit %s, for which Stowage has to recreate the StatefulSet and restart its pods. "+
-		"In VolumePolicy %s, set %s, and then send the edit again", shape, policy.Name, strings.Join(remedies, " and "))
+		"%s %s, and then send the edit again", shape, where, strings.Join(remedies, " and "))
 }

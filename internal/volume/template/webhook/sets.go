@@ -19,6 +19,8 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/kit/untrusted"
+	"stowage.dev/stowage/internal/volume/inherit"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template"
@@ -45,11 +47,7 @@ func (w webhooks) updateSet(ctx context.Context, request admission.Request) admi
 	if err := cmp.Or(untrusted.Unmarshal[untrusted.Set](request.OldObject.Raw, &stored), untrusted.Unmarshal[untrusted.Set](request.Object.Raw, &updated)); err != nil {
 		return w.unreadable(ctx, request, err)
 	}
-	policies, err := w.cluster.Policies(ctx, &updated)
-	if err == nil && len(policies) == 0 {
-		// The policy may have been applied a moment ago, in the same file.
-		policies, err = observe.Policies(ctx, w.cluster.Live, &updated)
-	}
+	policies, err := w.policiesOf(ctx, &stored, &updated)
 	if err != nil {
 		return failOpen(ctx, err)
 	}
@@ -58,6 +56,9 @@ func (w webhooks) updateSet(ctx context.Context, request admission.Request) admi
 	edits, err := pending.RecordBy(author(request), &stored, recorded)
 	before, after := reshapeOf(&stored), reshapeOf(recorded)
 	asksMore := err != nil || template.AsksMore(&stored, recorded, edits)
+	if _, mistyped := inherit.OfSet(&updated).Allow(); mistyped != nil && asksMore && (len(policies) == 0 || model.Inherited(&policies[0])) {
+		return deny(&updated, mistyped)
+	}
 	if len(policies) == 0 {
 		return untargeted(ctx, &stored, &updated, recorded, asksMore)
 	}
@@ -70,7 +71,9 @@ func (w webhooks) updateSet(ctx context.Context, request admission.Request) admi
 			return cmp.Or(checkMayReshape(policy, after), template.CheckEdit(policy, set))
 		})
 	}
-	if err != nil {
+	if err != nil && leftToOperator(policy, &updated) {
+		return admission.Allowed("")
+	} else if err != nil {
 		return deny(&updated, err)
 	}
 	unnamed, err := w.followDefaultClass(ctx, policy, &stored, recorded, edits)
@@ -79,6 +82,19 @@ func (w webhooks) updateSet(ctx context.Context, request admission.Request) admi
 	}
 	effects := slices.Concat(warnings(policy, edits), unnamed, reshapeWarnings(policy, before, after))
 	return patchSet(ctx, updated, *recorded).WithWarnings(announce(effects, policies, pending.ImmutableChanges(&stored, &updated))...)
+}
+
+// policiesOf counts the templates that an update takes away, as a set with none inherits no policy.
+func (w webhooks) policiesOf(ctx context.Context, stored, updated *appsv1.StatefulSet) ([]v1alpha1.VolumePolicy, error) {
+	both := *updated
+	both.Spec.VolumeClaimTemplates = slices.Concat(stored.Spec.VolumeClaimTemplates, updated.Spec.VolumeClaimTemplates)
+	return w.cluster.PoliciesNow(ctx, &both)
+}
+
+// leftToOperator reports whether Kubernetes should refuse what Stowage cannot do. Operators such as prometheus-operator then
+// recreate their set by themselves, and nobody has chosen a policy for this one that would keep them from it.
+func leftToOperator(policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) bool {
+	return model.Inherited(policy) && metav1.GetControllerOf(set) != nil
 }
 
 // checkInstalled refuses a new pending edit during an uninstall, which may be past its last look for them.
