@@ -11,6 +11,8 @@ const (
 	PendingEditAnnotation = "stowage.dev/wish"
 	// FormerClassesAnnotation on a StatefulSet holds, in JSON, the class that each template's PVCs had before it named one.
 	FormerClassesAnnotation = "stowage.dev/former-classes"
+	// FormerServiceAnnotation on a StatefulSet holds the serviceName that it had. A pod with that subdomain has to restart.
+	FormerServiceAnnotation = "stowage.dev/former-service"
 	// RecreatingAnnotation on a StatefulSet, and on the PVCs that it owns, holds the UID of the StatefulSet that is being recreated.
 	RecreatingAnnotation = "stowage.dev/recreating"
 	// RequestedAnnotation on a PVC holds the size that Stowage last asked for.

@@ -196,6 +196,12 @@ type ClaimMove struct {
 	// +kubebuilder:validation:MaxLength=253
 	VolumeAttributesClassName string `json:"volumeAttributesClassName,omitempty"`
 
+	// AccessModes are the new volume's, if those differ from the old one's.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=4
+	AccessModes []corev1.PersistentVolumeAccessMode `json:"accessModes,omitempty"`
+
 	// From are the sources of a fill.
 	// +optional
 	// +listType=atomic

@@ -12,7 +12,7 @@ import (
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
-func TestImmutableFieldsAreThoseOfKubernetesAndNoGrowthIsAnnouncedWithThem(t *testing.T) {
+func TestImmutableFieldsAreThoseOfKubernetes(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		edit   func(*appsv1.StatefulSet)
@@ -33,16 +33,13 @@ func TestImmutableFieldsAreThoseOfKubernetesAndNoGrowthIsAnnouncedWithThem(t *te
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			stored := s.mustApply(statefulSet())
-			s.create(policy().Build())
-			edited := statefulSet().Size("2Gi").With(c.edit)
+			edited := statefulSet().With(c.edit)
 			if got := pending.ImmutableChanges(stored, edited.Build()); !slices.Equal(got, c.fields) {
 				t.Errorf("Got the fields %q, want %q.", got, c.fields)
 			}
 
-			_, warnings, err := s.apply(edited)
-			refused, said := len(c.fields) > 0, strings.Join(warnings, "\n")
-			if apierrors.IsInvalid(err) != refused || strings.Contains(said, "grow") == refused || !containsAll(said, c.fields...) {
-				t.Errorf("Got %v with the warnings %q.", err, warnings)
+			if _, _, err := s.apply(edited); apierrors.IsInvalid(err) != (len(c.fields) > 0) {
+				t.Errorf("With no policy, Kubernetes answers %v.", err)
 			}
 		})
 	}

@@ -198,9 +198,8 @@ func TestPluginPlansAFile(t *testing.T) {
 	s.plugin("plan"+manifestOf(s, restarting)+manifestOf(s, edited().Size("2Gi").Build())).want(0, "allow: Restart", "1 pod restarts")
 	s.plugin(planOf(edited().Volume("wal", "1Gi"))+" --allow Restart").want(3, "2 db-0 - restart gets its new volume", "no VolumePolicy yet")
 	s.plugin(planOf(edited().Named("other"))).want(0, "has no StatefulSet other yet")
-	s.plugin(planOf(edited().With(func(set *appsv1.StatefulSet) {
-		data(set).Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
-	}))).want(3, "EditRefused", "accessModes")
+	shared := func(set *appsv1.StatefulSet) { data(set).Spec.AccessModes[0] = corev1.ReadWriteMany }
+	s.plugin(planOf(edited().With(shared, allowing(v1alpha1.AllowMove)))).want(0, "db-0 data move", "ReadWriteMany")
 
 	s.addPolicy(policy().Volume("data").Size("1Gi"))
 	s.plugin(planOf(edited().Size("2Gi"))).want(0, "Nothing to do", "follow the 1Gi in the policy")

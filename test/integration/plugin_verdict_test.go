@@ -125,6 +125,7 @@ func TestPluginPlanAgreesWithTheApply(t *testing.T) {
 		"podManagementPolicy":       {base(), plain, set(grow, parallel), fateRefused, "spec.podManagementPolicy"},
 		"the same by leaving out":   {base(parallel), plain, set(), fateRefused, "spec.podManagementPolicy"},
 		"serviceName":               {base(), plain, set(reserve), fateRefused, "spec.serviceName"},
+		"each where it is allowed":  {base(), mayReshape, set(relabel, reselect, reserve, parallel), fateAccepted, "changes its spec.selector and"},
 		"that of a set of no claim": {base(noClaims), "", set(noClaims, reserve), fateRefused, "spec.serviceName"},
 		"labels off the selector":   {base(), plain, set(grow, relabel), fateRefused, "does not match template"},
 		"the same in a new set":     {nil, "", set(relabel), fateRefused, "does not match template"},
@@ -132,7 +133,8 @@ func TestPluginPlanAgreesWithTheApply(t *testing.T) {
 		"an outdated export":        {base(), plain, typo(set(grow), "\nmetadata:", "\nmetadata:\n  resourceVersion: '1'"), fateRefused, "resourceVersion"},
 		"a set with no name":        {nil, "", typo(set(), "\n  name: db", ""), fateInvalid, "metadata.name"},
 
-		"a size and no policy":           {base(), "", set(grow), fateRefused, "Apply a VolumePolicy"},
+		"a size and no policy":           {base(), "", set(grow), fateRefused, "apply a VolumePolicy"},
+		"a size and the annotation":      {base(), "", set(grow, allowing(v1alpha1.AllowOnline)), fateReady("2Gi"), "inherited from the workload's annotation"},
 		"a size then a first policy":     {base(), "", set(grow) + plain, fateRefused, "Apply VolumePolicy db first"},
 		"a first policy then a size":     {base(), "", plain + set(grow), fateReady("2Gi"), "Helm"},
 		"a first policy that has a size": {base(), "", set() + policyText("volumes: [{name: data, size: 2048Mi}]"), fateReady("2Gi"), "1Gi to 2Gi"},

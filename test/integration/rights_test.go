@@ -141,7 +141,7 @@ func TestUsersRolesBecomePartOfViewAndEdit(t *testing.T) {
 			continue
 		}
 		read.Insert("get "+resource, "list "+resource, "watch "+resource)
-		if resource != "volumechanges.stowage.dev" && resource != "valkeynodes.stowage.dev" {
+		if resource != "volumechanges.stowage.dev" && resource != "valkeynodes.stowage.dev" && resource != "clustervolumepolicies.stowage.dev" {
 			write.Insert("create "+resource, "update "+resource, "patch "+resource, "delete "+resource, "deletecollection "+resource)
 		}
 	}

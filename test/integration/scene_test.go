@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -81,7 +82,10 @@ func get[T any, P objectPointer[T]](s scene, name string) P {
 
 func (s scene) set() *appsv1.StatefulSet { return get[appsv1.StatefulSet](s, db) }
 
-func (s scene) policy() *v1alpha1.VolumePolicy { return get[v1alpha1.VolumePolicy](s, db) }
+// policy is db's own, or else the one that it has inherited, if it has yet.
+func (s scene) policy() *v1alpha1.VolumePolicy {
+	return cmp.Or(find[v1alpha1.VolumePolicy](s, db), find[v1alpha1.VolumePolicy](s, inherited), &v1alpha1.VolumePolicy{})
+}
 
 func (s scene) pod() *corev1.Pod { return get[corev1.Pod](s, "db-0") }
 

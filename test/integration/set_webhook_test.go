@@ -198,7 +198,7 @@ func TestImpossibleEditIsForbiddenWithARemedy(t *testing.T) {
 		"huge size":        {statefulSet().Size("2Ei"), "2Ei", giveSize},
 		"no size":          {inData(func(c *corev1.PersistentVolumeClaim) { c.Spec.Resources.Requests = nil }), `"data"`, giveSize},
 		"access modes": {
-			inData(func(c *corev1.PersistentVolumeClaim) { c.Spec.AccessModes[0] = corev1.ReadWriteMany }), "accessModes", putBack,
+			inData(func(c *corev1.PersistentVolumeClaim) { c.Spec.AccessModes[0] = corev1.ReadOnlyMany }), "accessModes", "Give it ReadWriteOnce",
 		},
 		"volume mode": {
 			inData(func(c *corev1.PersistentVolumeClaim) { c.Spec.VolumeMode = new(corev1.PersistentVolumeBlock) }), "volumeMode", putBack,

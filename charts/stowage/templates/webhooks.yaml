@@ -42,11 +42,14 @@ webhooks:
       {{- with .Values.watchNamespaces }}
       - {{ include "stowage.inNamespaces" . }}
       {{- end }}
-      # While templates wait to be added or removed, a revert or a repeat of that edit may leave the stored ones alone.
-      - name: changes-claim-templates-or-has-a-reshape-pending
+      # While an edit waits for a recreate, a revert or a repeat of it may leave the stored fields alone.
+      - name: changes-an-immutable-field-or-has-a-reshape-pending
         expression: >-
           object.spec.?volumeClaimTemplates.orValue([]) != oldObject.spec.?volumeClaimTemplates.orValue([]) ||
-          oldObject.metadata.?annotations[?'stowage.dev/wish'].orValue('').startsWith('{"version":2,')
+          object.spec.?selector.orValue({}) != oldObject.spec.?selector.orValue({}) ||
+          object.spec.?serviceName.orValue('') != oldObject.spec.?serviceName.orValue('') ||
+          object.spec.?podManagementPolicy.orValue('') != oldObject.spec.?podManagementPolicy.orValue('') ||
+          oldObject.metadata.?annotations[?'stowage.dev/wish'].orValue('').matches('^[{]"version":[23],')
   - name: claims.stowage.dev
     admissionReviewVersions: [v1]
     sideEffects: None

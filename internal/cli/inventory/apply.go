@@ -2,12 +2,12 @@ package inventory
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/cli/failure"
 	"stowage.dev/stowage/internal/cli/manifest"
 	"stowage.dev/stowage/internal/volume/inherit"
 	"stowage.dev/stowage/internal/volume/model"
@@ -22,9 +22,10 @@ type appliedSet struct {
 	request  *appsv1.StatefulSet
 	position int
 	isNew    bool
-	// editsTemplates means that Kubernetes refuses the request unless the webhook takes it. reshapes means that it adds
-	// or removes one.
+	// editsTemplates means that Kubernetes refuses the request unless the webhook takes it, and edited names what for. reshapes means
+	// that it takes a recreate.
 	editsTemplates, reshapes bool
+	edited                   string
 	// repeats means that it asks for no more than the set's pending edit has, which the webhook takes with no policy.
 	repeats bool
 	edits   []pending.Edit
@@ -35,7 +36,7 @@ type appliedSet struct {
 
 // applySet edits a live set, if there is one, as an apply through the webhook would.
 func applySet(live *appsv1.StatefulSet, sent manifest.Set) *appliedSet {
-	a := &appliedSet{request: sent.DeepCopy(), position: sent.Position, isNew: live == nil, refusal: sent.Unknown}
+	a := &appliedSet{request: sent.DeepCopy(), position: sent.Position, isNew: live == nil, edited: "its claim templates", refusal: sent.Unknown}
 	if a.isNew {
 		return a
 	}
@@ -47,10 +48,13 @@ func applySet(live *appsv1.StatefulSet, sent manifest.Set) *appliedSet {
 		return a
 	}
 	// Record has refused a stored size that would take hours to compare.
-	a.editsTemplates = pending.EditsTemplates(live, a.request)
+	a.editsTemplates = pending.EditsImmutable(live, a.request)
+	if fields := pending.ImmutableChanges(live, a.request); len(fields) > 0 {
+		a.edited = failure.Either(fields)
+	}
 	a.edits, a.repeats = edits, !template.AsksMore(live, stored, edits)
-	a.refusal = cmp.Or(a.refusal, manifest.CheckVersion(sent, live), manifest.CheckImmutable(live, stored), manifest.CheckStrategy(sent, stored))
-	a.reshapes = statefulset.Reshaping(stored)
+	a.refusal = cmp.Or(a.refusal, manifest.CheckVersion(sent, live), manifest.CheckStrategy(sent, stored))
+	a.reshapes = statefulset.NeedsRecreate(stored)
 	statefulset.StageUpdate(stored, live.Spec.Template)
 	*live = *stored
 	return a
@@ -76,14 +80,16 @@ func (o overlay) refusal(e fileEdit, set *appsv1.StatefulSet) error {
 		return err
 	case mistyped != nil && (e.madeUp || model.Inherited(e.After)):
 		return mistyped
+	case sent.reshapes && !sent.repeats && !e.madeUp && template.ReshapeOf(set).Check(e.After) != nil:
+		return template.ReshapeOf(set).Check(e.After)
 	case sent.editsTemplates && (e.madeUp || model.Inherited(e.After)) && !o.Installed:
-		return errors.New("the API server refuses any edit of its claim templates. Install Stowage, apply a VolumePolicy for the StatefulSet, and then this edit")
+		return fmt.Errorf("the API server refuses any edit of %s. Install Stowage, apply a VolumePolicy for the StatefulSet, and then this edit", sent.edited)
 	case sent.editsTemplates && e.madeUp && !sent.repeats:
-		return errors.New("it has no VolumePolicy yet, so Kubernetes refuses any edit of its claim templates. Give it the annotation " +
-			v1alpha1.AllowAnnotation + " in the same manifest, or apply a VolumePolicy for it first")
+		return fmt.Errorf("it has no VolumePolicy yet, so Kubernetes refuses any edit of %s. Give it the annotation %s in the same manifest, "+
+			"or apply a VolumePolicy for it first", sent.edited, v1alpha1.AllowAnnotation)
 	case o.needsFilesPolicy(e, set) && e.position > sent.position:
-		return fmt.Errorf("it is sent before the VolumePolicy that permits this edit of its claim templates, and so is refused. "+
-			"Apply VolumePolicy %s first, by itself or in a release that leaves the templates as they are, and then this edit", e.After.Name)
+		return fmt.Errorf("it is sent before the VolumePolicy that permits this edit of %s, and so is refused. "+
+			"Apply VolumePolicy %s first, by itself or in a release that leaves the templates as they are, and then this edit", sent.edited, e.After.Name)
 	default:
 		return nil
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -14,8 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"stowage.dev/stowage/api/v1alpha1"
-	"stowage.dev/stowage/internal/cli/failure"
-	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
 // appliedBefore reports whether an earlier apply has set a field. An apply that leaves a field out removes it only then.
@@ -60,15 +57,6 @@ func StaysPaused(d Document, live *v1alpha1.VolumePolicy) bool {
 func CheckVersion(sent, stored metav1.Object) error {
 	if version := sent.GetResourceVersion(); version != "" && version != stored.GetResourceVersion() {
 		return errors.New("its metadata.resourceVersion is out of date. Remove that line")
-	}
-	return nil
-}
-
-// CheckImmutable refuses a change of the fields that no pending edit covers.
-func CheckImmutable(live, updated *appsv1.StatefulSet) error {
-	if fields := pending.ImmutableChanges(live, updated); len(fields) > 0 {
-		return fmt.Errorf("the API server refuses any change of %s, and with it the whole update. Put back what `kubectl get sts %s -n %s -o yaml` shows",
-			failure.Either(fields), live.Name, live.Namespace)
 	}
 	return nil
 }

@@ -113,6 +113,10 @@ func difference(step preview.Step) string {
 	if step.StorageClassName != "" {
 		parts = append(parts, "class "+step.StorageClassName)
 	}
+	for _, mode := range step.AccessModes {
+		parts = append(parts, string(mode))
+	}
+	parts = append(parts, step.Fields...)
 	if step.Leaves+step.Arrives != "" {
 		parts = append(parts, strings.TrimSpace(step.Leaves+" to "+cmp.Or(step.Arrives, "another node")))
 	}
@@ -170,7 +174,9 @@ func summary(previewed preview.Preview) string {
 }
 
 func restarts(steps []preview.Step) string {
-	if slices.ContainsFunc(steps, func(step preview.Step) bool { return step.Reshapes }) {
+	if i := slices.IndexFunc(steps, func(step preview.Step) bool { return step.Reshapes }); i >= 0 && len(steps[i].Fields) > 0 {
+		return "The pods restart, as their StatefulSet changes its " + strings.Join(steps[i].Fields, " and ") + "."
+	} else if i >= 0 {
 		return "The pods restart, as their StatefulSet gains or loses a claim template."
 	}
 	all, byRound, atOnce := sets.New[string](), map[int]sets.Set[string]{}, 0

@@ -18,7 +18,7 @@ func restartDue(run *step.Run) bool {
 func replacementDue(run *step.Run) bool {
 	member := run.Member
 	return member.BacksOff(run.Now) || member.Misplaced() ||
-		(!member.HeldByFill && len(need.RestartsOf(member.Needs)) == 0 && member.Outdated && model.MayRestart(run.Policy, member.Lacks...))
+		(!member.HeldByFill && len(need.RestartsOf(member.Needs)) == 0 && (member.Outdated || member.Misnamed) && model.MayRestart(run.Policy, member.Lacks...))
 }
 
 func fillDue(run *step.Run) bool { return covers(run.Change, run.Member.Fills.Due(run.Member.Needs)) }

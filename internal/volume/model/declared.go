@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -20,6 +21,8 @@ type Volume struct {
 	Size resource.Quantity
 	// Class is nil when none is named, and the claims are not on their way back to the default: each claim then keeps its own.
 	Class *string
+	// AccessModes are set only while an edit asks for others. A claim that was made by hand may have any.
+	AccessModes []corev1.PersistentVolumeAccessMode
 	// AttributesClass is nil when none is named: each claim then keeps its own.
 	AttributesClass *string
 	Expansion       v1alpha1.Expansion

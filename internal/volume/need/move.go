@@ -13,7 +13,11 @@ import (
 func (a *Assessment) mustMove(n Need) bool {
 	name := model.ClassName(n.Claim)
 	fixed := name == "" || (a.classes.Has(name) && !a.classes.Expands(n.Claim))
-	return ptr.Deref(n.Volume.Class, name) != name || a.shrinks(n) || (n.Stage == model.Unasked && fixed && a.Allows(v1alpha1.AllowMove, n.Volume.Name))
+	return ptr.Deref(n.Volume.Class, name) != name || n.changesModes() || a.shrinks(n) || (n.Stage == model.Unasked && fixed && a.Allows(v1alpha1.AllowMove, n.Volume.Name))
+}
+
+func (n Need) changesModes() bool {
+	return n.Volume.AccessModes != nil && !model.SameModes(n.Volume.AccessModes, n.Claim.Spec.AccessModes)
 }
 
 // shrinks compares with the request too, since provisioners round a volume up.
@@ -35,7 +39,14 @@ func (a *Assessment) chooseMove(n *Need) {
 	if !a.exact(n.Volume) || model.IsBlock(n.Claim) {
 		move.Size = model.Larger(move.Size, *n.Claim.Status.Capacity.Storage())
 	}
+	if n.changesModes() {
+		move.AccessModes = n.Volume.AccessModes
+	}
 	switch {
+	case !a.Allows(v1alpha1.AllowMove, n.Volume.Name) && n.changesModes():
+		n.Report = report.Stall(v1alpha1.ReasonMoveNotAllowed,
+			"PVC %s has the accessModes %s, but %s are declared. That takes a copy of its data and a restart. %s, or declare the PVC's present accessModes again.",
+			n.Claim.Name, n.Claim.Spec.AccessModes, move.AccessModes, Sentence(a.Remedy(v1alpha1.AllowMove, n.Volume.Name)))
 	case !a.Allows(v1alpha1.AllowMove, n.Volume.Name):
 		n.Report = report.Stall(v1alpha1.ReasonMoveNotAllowed,
 			"PVC %s has StorageClass %q, but %q is declared. That takes a copy of its data and a restart. "+

@@ -106,7 +106,7 @@ func trimPodSpec(spec *corev1.PodSpec) corev1.PodSpec {
 		}
 	}
 	trimmed := corev1.PodSpec{
-		NodeName: spec.NodeName, NodeSelector: spec.NodeSelector, Volumes: claims, Containers: []corev1.Container{{VolumeMounts: mounts}},
+		NodeName: spec.NodeName, Subdomain: spec.Subdomain, NodeSelector: spec.NodeSelector, Volumes: claims, Containers: []corev1.Container{{VolumeMounts: mounts}},
 		Tolerations: slices.DeleteFunc(spec.Tolerations, func(t corev1.Toleration) bool {
 			return t.Key == corev1.TaintNodeNotReady || t.Key == corev1.TaintNodeUnreachable
 		}),
@@ -147,7 +147,7 @@ func trimClaim(claim *corev1.PersistentVolumeClaim) { trimWrites(claim.ManagedFi
 func trimSet(set *appsv1.StatefulSet) {
 	trimWrites(set.ManagedFields)
 	delete(set.Annotations, corev1.LastAppliedConfigAnnotation)
-	set.Spec.Template = corev1.PodTemplateSpec{Spec: trimPodSpec(&set.Spec.Template.Spec)}
+	set.Spec.Template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: set.Spec.Template.Labels}, Spec: trimPodSpec(&set.Spec.Template.Spec)}
 }
 
 // trimAttachment keeps which volume it is of.

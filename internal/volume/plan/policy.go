@@ -102,7 +102,7 @@ func (p *Plan) Refuse(set *appsv1.StatefulSet, refusal report.Report) {
 	switch {
 	case refusal.Stalled:
 		p.Report, p.Templates = refusal, report.Report{Reason: v1alpha1.ReasonRecreateRefused, Message: refusal.Message}
-	case statefulset.Reshaping(set):
+	case statefulset.NeedsRecreate(set):
 		p.Report = *report.Stall(v1alpha1.ReasonRecreateFailed, "%s", refusal.Message)
 	}
 }

@@ -103,8 +103,11 @@ type Step struct {
 	Arrives string `json:"arrives,omitempty"`
 	// Downtime is the pod's, for all of its moves together.
 	Downtime *Downtime `json:"downtime,omitempty"`
-	// Reshapes means that a recreate adds or removes a template, after which the pods restart.
-	Reshapes bool `json:"reshapes,omitempty"`
+	// AccessModes are set only if they change.
+	AccessModes []corev1.PersistentVolumeAccessMode `json:"accessModes,omitempty"`
+	// Reshapes means that the pods restart after a recreate. Fields are the immutable ones that it changes, besides the claim templates.
+	Reshapes bool     `json:"reshapes,omitempty"`
+	Fields   []string `json:"fields,omitempty"`
 }
 
 // Downtime is how long a move is predicted to hold its pod. How much a warm copy leaves for its last pass shows only once

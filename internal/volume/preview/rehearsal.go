@@ -167,7 +167,7 @@ func (r *rehearsal) carryOut(next plan.Plan) bool {
 		statefulset.GiveAttributes(request.Claim, request.Class)
 	}
 	for _, set := range next.Recreate {
-		step := Step{Way: WayRecreate, StatefulSet: set.Name, Reshapes: statefulset.Reshaping(set)}
+		step := Step{Way: WayRecreate, StatefulSet: set.Name, Reshapes: statefulset.RecreateRestarts(set), Fields: statefulset.ChangedFields(set)}
 		pod := set.Spec.Template
 		if err := pending.CarryOut(set); err != nil {
 			r.preview.block(report.Stall(v1alpha1.ReasonRecreateFailed, "StatefulSet %s cannot get its new claim templates: %s. Revert the edit of its volumeClaimTemplates.", set.Name, report.Quote(err)))
@@ -225,6 +225,9 @@ func (r *rehearsal) move(spec *v1alpha1.VolumeChangeSpec, step Step, move v1alph
 	if model.ClassName(claim) != move.StorageClassName {
 		step.StorageClassName = move.StorageClassName
 	}
+	if step.AccessModes = move.AccessModes; len(move.AccessModes) > 0 {
+		claim.Spec.AccessModes = move.AccessModes
+	}
 	switch {
 	case move.Restore != nil:
 		step.Way, step.From = WayRollback, claim.Status.Capacity.Storage()
@@ -259,7 +262,7 @@ func sourcesOf(claims claimsByName, spec *v1alpha1.VolumeChangeSpec, fill v1alph
 
 func (r *rehearsal) restore(set *statefulset.Set, claim *corev1.PersistentVolumeClaim, move v1alpha1.ClaimMove) {
 	if kept := pick.First(set.Kept, func(kept *corev1.PersistentVolumeClaim) bool { return kept.Name == move.Restore.Name }); kept != nil {
-		claim.Spec.VolumeName = kept.Spec.VolumeName
+		claim.Spec.VolumeName, claim.Spec.AccessModes = kept.Spec.VolumeName, kept.Spec.AccessModes
 	}
 	delete(claim.Annotations, v1alpha1.LeaveAnnotation)
 	// Not in place, as the targets of earlier decisions share the slice.

@@ -78,6 +78,8 @@ func (p *MemberWork) podReport() *report.Report {
 		return cmp.Or(p.Waiting, report.Progressing("The new volumes of pod %s have yet to be filled.", p.PodName))
 	case p.Change == nil && p.Outdated:
 		return cmp.Or(p.Waiting, report.Progressing("Pod %s has yet to restart with its new volume.", p.PodName))
+	case p.Change == nil && p.Misnamed:
+		return cmp.Or(p.Waiting, report.Progressing("Pod %s has yet to restart under its new Service.", p.PodName))
 	}
 	return nil
 }

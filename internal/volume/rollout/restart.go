@@ -98,7 +98,7 @@ func (c Candidate) due() bool {
 		return false
 	}
 	if len(c.restarts) == 0 {
-		return c.Outdated
+		return c.Outdated || c.Misnamed
 	}
 	return c.rollsBack() || !c.awaitsCanary(c.restarts)
 }
@@ -134,6 +134,9 @@ func (r *Rollout) consider(next *Candidate, blocked bool) {
 		next.Waiting, delay = retryObstacle(failed, next.MemberWork, next.restarts, r.Now)
 		r.RecheckAfter(delay)
 		next.retry = failed.Spec.Retry + 1
+	case len(next.restarts) == 0 && !next.Outdated && !model.MayRestart(r.Policy):
+		next.Waiting = report.Stall(v1alpha1.ReasonRestartNotAllowed,
+			"Pod %s has no DNS name under its new Service until it restarts. Set %s, or delete the pod.", next.PodName, model.AllowRemedy(r.Policy, v1alpha1.AllowRestart))
 	case len(next.restarts) == 0 && !model.MayRestart(r.Policy, lacked...):
 		next.Waiting = report.Stall(v1alpha1.ReasonRestartNotAllowed,
 			"Pod %s lacks the volume of a new claim template, and has to restart. Set %s, or delete the pod.",

@@ -136,6 +136,8 @@ type Member struct {
 	Lacks, Former []string
 	// Outdated means that the pod has to be replaced, because its volumes are not those of the templates.
 	Outdated bool
+	// Misnamed means that the pod has its DNS name under a Service that its workload has left. Only a new pod gets another.
+	Misnamed bool
 }
 
 func (t *Target) String() string { return t.Kind + " " + t.Name }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"stowage.dev/stowage/api/v1alpha1"
@@ -29,19 +30,20 @@ func AsksMore(stored, recorded *appsv1.StatefulSet, edits []pending.Edit) bool {
 	return ReshapesAnew(stored, recorded) || (len(edits) > 0 && HasStaleTemplates(recorded))
 }
 
-// ReshapesAnew reports whether a recorded update adds or removes other templates than the stored pending edit does.
+// ReshapesAnew reports whether a recorded update needs a recreate for other templates or fields than the stored pending edit does.
 func ReshapesAnew(stored, recorded *appsv1.StatefulSet) bool {
-	return statefulset.Reshaping(recorded) && !sets.New(statefulset.Reshaped(recorded)...).Equal(sets.New(statefulset.Reshaped(stored)...))
+	return statefulset.NeedsRecreate(recorded) && (!sets.New(statefulset.Reshaped(recorded)...).Equal(sets.New(statefulset.Reshaped(stored)...)) ||
+		!equality.Semantic.DeepEqual(pending.FieldsOf(recorded), pending.FieldsOf(stored)))
 }
 
 // NeedsPolicy says why a set can get no final recreate, or is nil. With nobody to restart its pods, the StatefulSet
 // controller would get no further than the first one that lacks a new volume.
 func NeedsPolicy(set *appsv1.StatefulSet) *report.Report {
-	if !statefulset.Reshaping(set) {
+	if !statefulset.RecreateRestarts(set) {
 		return nil
 	}
-	return report.Stall(v1alpha1.ReasonRecreateRefused, "StatefulSet %s is to gain or lose a claim template, and edits of its pod template are held back until then. "+
-		"Let a VolumePolicy with allow: Restart finish it, or revert the edit of its claim templates.", set.Name)
+	return report.Stall(v1alpha1.ReasonRecreateRefused, "StatefulSet %s is to %s, and edits of its pod template are held back until then. "+
+		"Let a VolumePolicy with allow: Restart finish it, or revert the edit.", set.Name, statefulset.PendingChange(set))
 }
 
 // FinalRecreate says what a set's final recreate waits for, or is nil if it may begin. The quiet period counts from no

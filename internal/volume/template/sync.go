@@ -24,6 +24,8 @@ type Edits struct {
 	Recreate []*appsv1.StatefulSet
 	// Lapsed are sets with a pending edit that no longer counts, as it was reverted while the webhook was down.
 	Lapsed []*appsv1.StatefulSet
+	// Label are pods that lack labels of a selector that is to come.
+	Label []Relabelling
 	// FormerClasses are sets whose claims are back in their former class.
 	FormerClasses []FormerClassesEdit
 	// Templates speaks of the first set that is out of step, and of one that keeps its template only if there is no other.
@@ -48,7 +50,8 @@ func NewSyncer(started *rollout.Rollout, quietPeriod time.Duration, edits *Edits
 func (r *Syncer) Sync(set statefulset.Set, work *rollout.TargetWork) {
 	r.forgetFormerClasses(set, work)
 	said, so := r.syncTemplate(set, work), r.edits.Templates.Reason
-	if said != nil && statefulset.Reshaping(set.StatefulSet) {
+	if said != nil && statefulset.NeedsRecreate(set.StatefulSet) {
+		r.labelEarly(set, work)
 		work.Awaited = append([]*report.Report{r.reshapeReport(set, said)}, work.Awaited...)
 	}
 	if said != nil && (so == v1alpha1.ReasonSynced || so == v1alpha1.ReasonTemplateKept) {
@@ -58,13 +61,13 @@ func (r *Syncer) Sync(set statefulset.Set, work *rollout.TargetWork) {
 
 func (r *Syncer) reshapeReport(set statefulset.Set, templates *report.Report) *report.Report {
 	switch volumes := statefulset.Reshaped(set.StatefulSet); {
-	case !model.MayRestart(r.Policy, volumes...):
+	case !MayRestartFor(r.Policy, set.StatefulSet):
 		return report.Stall(v1alpha1.ReasonRestartNotAllowed,
-			"StatefulSet %s is to gain or lose a claim template, which restarts its pods. Set %s, or revert the edit.",
-			set.Name, model.AllowRemedy(r.Policy, v1alpha1.AllowRestart, volumes...))
+			"StatefulSet %s is to %s, which restarts its pods. Set %s, or revert the edit.",
+			set.Name, statefulset.PendingChange(set.StatefulSet), model.AllowRemedy(r.Policy, v1alpha1.AllowRestart, volumes...))
 	case !Recreates(r.Policy, set.StatefulSet):
 		return report.Stall(v1alpha1.ReasonRecreateFailed,
-			"StatefulSet %s can gain or lose a claim template only by a recreate. Set spec.templateSync to Auto, or revert the edit.", set.Name)
+			"StatefulSet %s can %s only by a recreate. Set spec.templateSync to Auto, or revert the edit.", set.Name, statefulset.PendingChange(set.StatefulSet))
 	}
 	return report.Progressing("%s", templates.Message)
 }
@@ -95,7 +98,7 @@ func (r *Syncer) syncTemplate(set statefulset.Set, work *rollout.TargetWork) *re
 		until = "Stowage is installed again"
 	case busy(set, work):
 		until = "its PVCs have finished changing"
-	case r.Window.Closed() && statefulset.Reshaping(set.StatefulSet):
+	case r.Window.Closed() && statefulset.RecreateRestarts(set.StatefulSet):
 		until = "the policy's window opens, as that restarts its pods"
 		r.RecheckAfter(r.Window.Opens.Sub(r.Now))
 	case until == "" && quietIn > 0:
@@ -122,7 +125,7 @@ func Recreating(set string) *report.Report {
 // Recreates reports whether a policy replaces a set to update its templates. Under Auto it leaves alone one that has a
 // controller, which would race to make the set again, unless there is no other way.
 func Recreates(policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) bool {
-	if statefulset.Reshaping(set) && !model.MayRestart(policy, statefulset.Reshaped(set)...) {
+	if !MayRestartFor(policy, set) {
 		return false
 	}
 	switch policy.Spec.TemplateSync {
@@ -131,8 +134,13 @@ func Recreates(policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) bool {
 	case v1alpha1.TemplateSyncKeep:
 		return false
 	default:
-		return metav1.GetControllerOf(set) == nil || statefulset.Reshaping(set)
+		return metav1.GetControllerOf(set) == nil || statefulset.NeedsRecreate(set)
 	}
+}
+
+// MayRestartFor reports whether a policy allows the restarts that a set's pending edit takes, if it takes any.
+func MayRestartFor(policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) bool {
+	return !statefulset.RecreateRestarts(set) || model.MayRestart(policy, statefulset.Reshaped(set)...)
 }
 
 // busy reports whether a set's claims keep it from being recreated. A revert waits only for changes that may yet stop a

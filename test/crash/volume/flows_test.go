@@ -64,6 +64,15 @@ var flows = []flow{
 		want: []string{"data-db-0 3Gi online, owned"},
 	},
 	{
+		name: "selector", replicas: 2, class: online, allow: v1alpha1.AllowRestart, shape: ownClaims,
+		ask: func(s *site) {
+			spec, labels := &s.user.manifest.Spec, map[string]string{"app": "other", "tier": "data"}
+			spec.Selector, spec.Template.Labels = &metav1.LabelSelector{MatchLabels: labels}, labels
+		},
+		askMore: resizeTemplate("3Gi"),
+		want:    []string{"data-db-0 2Gi online, owned", "data-db-1 2Gi online, owned"},
+	},
+	{
 		name: "final", replicas: 1, class: online, allow: v1alpha1.AllowOnline,
 		shape: ownClaims, ask: growKeepingTemplate, askMore: resizeTemplate("4Gi"), react: removePolicyUntilRecreated,
 		want: []string{"data-db-0 3Gi online, owned"},

@@ -15,7 +15,7 @@ import (
 	"stowage.dev/stowage/internal/volume/target"
 )
 
-// ClaimFor is a claim of a move's size and class, with the access modes and the volume mode of a source.
+// ClaimFor is a claim of a move's size and class. It has the modes of a source, where the move names none.
 func (s *Swap) ClaimFor(m Move, name string, source *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
 	claim := &corev1.PersistentVolumeClaim{
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.Change.Namespace, Name: name},
@@ -25,6 +25,9 @@ func (s *Swap) ClaimFor(m Move, name string, source *corev1.PersistentVolumeClai
 			StorageClassName: &m.StorageClassName,
 			Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: m.Size}},
 		},
+	}
+	if len(m.AccessModes) > 0 {
+		claim.Spec.AccessModes = m.AccessModes
 	}
 	if m.VolumeAttributesClassName != "" {
 		claim.Spec.VolumeAttributesClassName = &m.VolumeAttributesClassName

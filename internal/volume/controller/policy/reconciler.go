@@ -205,6 +205,7 @@ func (r *Reconciler) act(ctx context.Context, policy *v1alpha1.VolumePolicy, nex
 	for _, kept := range next.Release {
 		note("Claim "+kept.Name+" cannot be released", r.release(ctx, policy, kept))
 	}
+	note("Some pods cannot get the labels of their StatefulSet's new selector", recreate.Relabel(ctx, r.Client, next.Label))
 	r.tidySets(ctx, next)
 	if err := errors.Join(errs...); err != nil {
 		return err

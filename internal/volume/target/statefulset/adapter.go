@@ -78,6 +78,8 @@ func (a adapter) member(ordinal int) *target.Member {
 	}
 	// Under OrderedReady, the controller would wait for ever with a pod that waits for the claim of a template that is gone.
 	m.Outdated = len(m.Lacks) > 0 || (m.Wanted && model.Unscheduled(pod) && len(m.Former) > 0)
+	former, renamed := a.set.Annotations[v1alpha1.FormerServiceAnnotation]
+	m.Misnamed = renamed && m.Wanted && pod.Spec.Subdomain == former && former != a.set.Spec.ServiceName
 	return m
 }
 

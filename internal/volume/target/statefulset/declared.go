@@ -26,7 +26,7 @@ func Declared(policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) ([]model.V
 	}
 	var volumes []model.Volume
 	former := pending.FormerClassesOf(set)
-	for _, template := range templates {
+	for i, template := range templates {
 		override := model.Override(policy, template.Name)
 		volume := model.Volume{
 			Name:       template.Name,
@@ -38,6 +38,9 @@ func Declared(policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) ([]model.V
 			Exact:      override.Size != nil && override.AutoGrow == nil && override.AutoShrink == nil,
 			Least:      ptr.Deref(override.Size, resource.Quantity{}),
 			Selector:   template.Spec.Selector,
+		}
+		if !model.SameModes(template.Spec.AccessModes, set.Spec.VolumeClaimTemplates[i].Spec.AccessModes) {
+			volume.AccessModes = template.Spec.AccessModes
 		}
 		if class := former[template.Name]; class != "" && volume.Class == nil {
 			volume.Class = &class
@@ -112,4 +115,26 @@ func Reshaping(set *appsv1.StatefulSet) bool { return len(Reshaped(set)) > 0 }
 func Reshaped(set *appsv1.StatefulSet) []string {
 	added, removed := pending.Reshape(set)
 	return append(removed, pick.Names(added)...)
+}
+
+// ChangedFields names the immutable fields, other than the claim templates, that are to change.
+func ChangedFields(set *appsv1.StatefulSet) []string { return pending.FieldsOf(set).Changes(set) }
+
+// NeedsRecreate reports whether a pending edit has no effect until the set is recreated. The pod template's change waits for that.
+func NeedsRecreate(set *appsv1.StatefulSet) bool {
+	return Reshaping(set) || len(ChangedFields(set)) > 0
+}
+
+// RecreateRestarts reports whether a pending edit takes a restart of the pods: for a volume, a subdomain or a label.
+func RecreateRestarts(set *appsv1.StatefulSet) bool {
+	asked := pending.FieldsOf(set)
+	return Reshaping(set) || asked.ServiceName != set.Spec.ServiceName || (len(asked.Changes(set)) > 0 && !asked.Selects(set.Spec.Template.Labels))
+}
+
+// PendingChange says what NeedsRecreate has found, to follow "is to".
+func PendingChange(set *appsv1.StatefulSet) string {
+	if Reshaping(set) {
+		return "gain or lose a claim template"
+	}
+	return "change its " + strings.Join(ChangedFields(set), " and ")
 }

@@ -103,6 +103,7 @@ func (s Set) runPod(policy *v1alpha1.VolumePolicy, ordinal int) {
 		pod.Spec = from.Spec
 		pod.Spec.Volumes, pod.Spec.NodeName = nil, cmp.Or(ptr.Deref(old, corev1.Pod{}).Spec.NodeName, "any")
 	}
+	pod.Spec.Subdomain = s.Spec.ServiceName
 	maps.Copy(pod.Labels, from.Labels)
 	maps.Copy(pod.Annotations, s.Spec.Template.Annotations)
 	pod.Labels[appsv1.StatefulSetRevisionLabel] = revision

@@ -4,7 +4,8 @@
 // (320Mi as 335544320). The pending edit counts only while that spelling stands. Applying the original manifest brings the
 // original spelling back, which Kubernetes accepts, so a revert cancels the pending edit even while Stowage is down.
 //
-// A reshape adds or removes templates. It respells every stored one, and holds back the pod template's change too.
+// A reshape adds or removes templates, or changes the set's other immutable fields. It respells every stored template, and holds back
+// the pod template's change too.
 package pending
 
 import (
@@ -28,6 +29,8 @@ const (
 	// reshapeVersion keeps a release that knows no reshape from recreating a set without it. The chart's
 	// matchConditions recognise it by the start of the text.
 	reshapeVersion = 2
+	// fieldsVersion does the same for a reshape that has Fields.
+	fieldsVersion = 3
 )
 
 // record is the annotation's value. It has no timestamp, so that a dry run shows GitOps tools what an apply would store.
@@ -91,6 +94,12 @@ func CarryOut(set *appsv1.StatefulSet) error {
 			return err
 		}
 		set.Spec.Template, templates = pod, shape.arrange(templates)
+		if fields := shape.Fields; fields != nil {
+			if fields.ServiceName != set.Spec.ServiceName {
+				set.Annotations[v1alpha1.FormerServiceAnnotation] = set.Spec.ServiceName
+			}
+			fields.writeTo(set)
+		}
 	}
 	set.Spec.VolumeClaimTemplates = templates
 	delete(set.Annotations, v1alpha1.PendingEditAnnotation)
@@ -119,7 +128,7 @@ func standing(set *appsv1.StatefulSet) (pendingEdit, error) {
 		found.edits[stored.Name] = asked
 	}
 	if shape := recorded.Reshape; shape != nil && shape.marks(set.Spec.VolumeClaimTemplates) {
-		if err := shape.check(); err != nil {
+		if err := shape.check(set); err != nil {
 			return pendingEdit{}, err
 		}
 		found.reshape = shape
@@ -139,10 +148,14 @@ func read(text []byte) (record, error) {
 }
 
 func versionFor(shape *reshape) int {
-	if shape == nil {
+	switch {
+	case shape == nil:
 		return plainVersion
+	case shape.Fields == nil:
+		return reshapeVersion
+	default:
+		return fieldsVersion
 	}
-	return reshapeVersion
 }
 
 func write(set *appsv1.StatefulSet, edits []entry, shape *reshape) error {

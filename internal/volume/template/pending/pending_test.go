@@ -61,7 +61,7 @@ func TestAnUnusableAnnotationIsRefused(t *testing.T) {
 		"a negative size":    {size(`"-1Gi"`), "from 1Mi to 1Ei"},
 		"no size":            {size(`null`), "from 1Mi to 1Ei"},
 		"too large a size":   {size(`"1e30"`), "from 1Mi to 1Ei"},
-		"other access modes": {edited("ReadWriteOnce", "ReadWriteMany"), "accessModes"},
+		"read-only access":   {edited("ReadWriteOnce", "ReadOnlyMany"), "accessModes"},
 		// Parsing or comparing these exactly would not end, so a failure here shows as the test binary's timeout.
 		"a huge exponent":                   {size(`"1e999999999"`), "1e999999999"},
 		"a tiny exponent":                   {size(`"1e-999999999"`), "1e-999999999"},

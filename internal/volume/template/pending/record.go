@@ -11,9 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/internal/kit/pick"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 const (
@@ -62,6 +62,9 @@ func RecordBy(author string, stored, updated *appsv1.StatefulSet) ([]Edit, error
 		}
 	}
 	updated.Spec.VolumeClaimTemplates, updated.Spec.Template = r.stored, pod
+	if u.changesFields() {
+		fieldsOf(stored).writeTo(updated)
+	}
 	return r.edits, write(updated, r.entries, shape)
 }
 
@@ -174,15 +177,8 @@ func checkEdit(stored, asked corev1.PersistentVolumeClaim) error {
 		return err
 	}
 	was, is := stored.Spec, asked.Spec
-	var field string
-	switch {
-	case !sets.New(was.AccessModes...).Equal(sets.New(is.AccessModes...)):
-		field = "accessModes"
-	case ptr.Deref(was.VolumeMode, corev1.PersistentVolumeFilesystem) != ptr.Deref(is.VolumeMode, corev1.PersistentVolumeFilesystem):
-		field = "volumeMode"
-	default:
-		return nil
+	if err := model.CheckReplaceable(&was, &is); err != nil {
+		return fmt.Errorf("template %q %w", asked.Name, err)
 	}
-	return fmt.Errorf("template %q has another %s, which Stowage cannot give to existing PVCs. "+
-		"Put the old value back; the size can still change", asked.Name, field)
+	return nil
 }

@@ -173,7 +173,7 @@ func TestRefusals(t *testing.T) {
 		"an absurd limit":        {stored: update{data("1Gi", limit("1Ti"))}, sent: update{data("1Gi", limit("1e999999999"))}, says: "1e999999999"},
 		"an absurd stored limit": {stored: update{data("1Gi", limit("1e999999999"))}, sent: update{data("1Gi", limit("1Ti"))}, says: "1e999999999"},
 		"other access modes": {
-			sent: update{data("2Gi", func(t *template) { t.Spec.AccessModes[0] = corev1.ReadWriteMany })}, says: "accessModes",
+			sent: update{data("2Gi", func(t *template) { t.Spec.AccessModes[0] = corev1.ReadOnlyMany })}, says: "accessModes",
 		},
 		"another volume mode": {
 			sent: update{data("2Gi", func(t *template) { t.Spec.VolumeMode = new(corev1.PersistentVolumeBlock) })}, says: "volumeMode",

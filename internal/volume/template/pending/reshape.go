@@ -18,7 +18,7 @@ import (
 
 const maxTemplates = 64
 
-// reshape is the part of a pending edit that adds or removes templates.
+// reshape is the part of a pending edit that only a recreate can carry out.
 type reshape struct {
 	// Author is the writer that asked for it, if that one declares the whole set in each update.
 	Author string `json:"author,omitempty"`
@@ -27,6 +27,8 @@ type reshape struct {
 	// Names are those of all the requested templates, in order.
 	Names []string   `json:"names"`
 	Added []addition `json:"added,omitempty"`
+	// Fields are set only if one of them changes.
+	Fields *Fields `json:"fields,omitempty"`
 	// PodPatch is a strategic merge patch from the stored pod template to the requested one.
 	PodPatch json.RawMessage `json:"podPatch,omitempty"`
 }
@@ -98,12 +100,17 @@ func (r *reshape) arrange(stored []corev1.PersistentVolumeClaim) []corev1.Persis
 }
 
 // check stands in for the API server, which sees the new templates only in the dry run of the recreate.
-func (r *reshape) check() error {
+func (r *reshape) check(stored *appsv1.StatefulSet) error {
+	if r.Fields != nil {
+		if err := r.Fields.check(stored); err != nil {
+			return err
+		}
+	}
 	if len(r.Names) > maxTemplates {
 		return fmt.Errorf("it would have %d claim templates. Give it at most %d", len(r.Names), maxTemplates)
 	}
 	unstored := slices.DeleteFunc(slices.Clone(r.Names), sets.KeySet(r.Spellings).Has)
-	if r.touched().Len() == 0 || !slices.Equal(unstored, pick.Names(r.added())) {
+	if (r.touched().Len() == 0 && (r.Fields == nil || len(r.Fields.Changes(stored)) == 0)) || !slices.Equal(unstored, pick.Names(r.added())) {
 		return errors.New("the pending edit's list of claim templates does not match those added and removed")
 	}
 	for _, template := range r.added() {

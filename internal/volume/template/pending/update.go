@@ -2,6 +2,7 @@ package pending
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -25,16 +26,16 @@ type update struct {
 // reshape returns the reshape that stands after the update, if any, and the pod template to store.
 func (u update) reshape() (*reshape, corev1.PodTemplateSpec, error) {
 	stored, sent := u.stored.Spec.VolumeClaimTemplates, u.sent.Spec.VolumeClaimTemplates
-	sameNames := sets.New(pick.Names(stored)...).Equal(sets.New(pick.Names(sent)...))
+	reshapes := !sets.New(pick.Names(stored)...).Equal(sets.New(pick.Names(sent)...)) || u.changesFields()
 	switch {
-	case !sameNames && u.overlooksReshape():
-		return nil, corev1.PodTemplateSpec{}, fmt.Errorf("an earlier edit that adds or removes claim templates is still pending, "+
+	case reshapes && u.overlooksReshape():
+		return nil, corev1.PodTemplateSpec{}, fmt.Errorf("an earlier edit for which the StatefulSet has to be recreated is still pending, "+
 			"and this one does not include it. Wait for that one, or withdraw it by removing the annotation %s", v1alpha1.PendingEditAnnotation)
-	case !sameNames:
+	case reshapes:
 		return u.declare(sent)
 	case u.pending == nil, u.withdraws():
 		return nil, u.sent.Spec.Template, nil
-	case u.byAuthor() && len(u.pending.Names) == 0:
+	case u.byAuthor() && len(u.pending.Names) == 0 && len(stored) > 0:
 		return u.declare(nil) // An apply removes the list once, and is silent about it from then on.
 	default:
 		return u.rebase(), u.sent.Spec.Template, nil
@@ -77,7 +78,7 @@ func (u update) repeatsInAnnotation() bool {
 		for _, template := range manifest.Spec.VolumeClaimTemplates {
 			noted = append(noted, template.Metadata.Name)
 		}
-		if slices.Equal(noted, u.pending.Names) {
+		if len(noted) > 0 && slices.Equal(noted, u.pending.Names) {
 			return true
 		}
 	}
@@ -88,10 +89,14 @@ func (u update) repeatsInAnnotation() bool {
 func (u update) declare(templates []corev1.PersistentVolumeClaim) (*reshape, corev1.PodTemplateSpec, error) {
 	held := u.stored.Spec.Template
 	shape := newReshape(u.author, u.stored.Spec.VolumeClaimTemplates, templates)
-	if err := shape.check(); err != nil {
+	shape.Fields = u.askedFields()
+	if err := shape.check(u.stored); err != nil {
 		return nil, held, err
 	}
 	asked := u.askedPod(shape)
+	if shape.Fields != nil && !shape.Fields.Selects(asked.Labels) {
+		return nil, held, errors.New("spec.selector does not match the labels of the pod template. Make them agree")
+	}
 	err := checkMounts(&asked.Spec, shape.removed())
 	if err == nil {
 		shape.PodPatch, err = diffPods(held, asked)

@@ -153,11 +153,15 @@ func (js Journals) dryRun(ctx context.Context, set *appsv1.StatefulSet) (string,
 	// Under its own name a dry run says only that it exists. A generated name would make each refusal read differently,
 	// and so rewrite the policy's status without end.
 	future.Name = fmt.Sprintf("%.57s-%.5s", set.Name, set.UID)
+	keepsPods := equality.Semantic.DeepEqual(future.Spec.Template, set.Spec.Template) && !statefulset.RecreateRestarts(set)
 	if err := create(ctx, dryRun, future); err != nil {
 		return "", err
 	}
-	if !statefulset.Reshaping(set) && !equality.Semantic.DeepEqual(future.Spec.Template, set.Spec.Template) {
+	if keepsPods && !equality.Semantic.DeepEqual(future.Spec.Template, set.Spec.Template) {
 		return "admission would change its pod template, which would restart its pods", nil
+	}
+	if why, err := js.tryAdoption(ctx, dryRun, set, future.Spec); why != "" || err != nil {
+		return why, err
 	}
 	return "", orphan(ctx, dryRun, set)
 }

@@ -40,6 +40,7 @@ const (
 	unpinClaims   verb = "unpin the claims"
 	deleteSet     verb = "delete the set"
 	noteDeleted   verb = "note that it is deleted"
+	relabelPods   verb = "relabel the pods"
 	createSet     verb = "create the set"
 	restoreSet    verb = "create the set as it was"
 	unmarkSet     verb = "unmark the set"
@@ -54,6 +55,8 @@ func decide(w state) verb {
 	next := w.forSet()
 	unpins := next == forget && len(w.claimsWhere(pinned)) > 0
 	switch {
+	case (next == createSet || (w.standing() && (next == unmarkSet || next == forget))) && len(w.relabellings()) > 0:
+		return relabelPods
 	case (unpins || next == unmarkSet) && w.standing() && w.journal.Step != stepPreparing:
 		return noteStanding
 	case !unpins:

@@ -105,6 +105,9 @@ func (j *Journal) Report() *report.Report {
 
 // wayOut says how to do without the recreate.
 func (j *Journal) wayOut() string {
+	if len(statefulset.ChangedFields(j.Set)) > 0 {
+		return "revert the edit"
+	}
 	if j.Final || statefulset.Reshaping(j.Set) {
 		return "revert the edit of its claim templates"
 	}

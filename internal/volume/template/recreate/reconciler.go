@@ -153,12 +153,14 @@ func (r *Reconciler) act(ctx context.Context, secret *corev1.Secret, seen state,
 		}
 		journal.Step = stepDeleted
 		return r.save(ctx, secret, journal)
+	case relabelPods:
+		return Relabel(ctx, r.Client, seen.relabellings())
 	case createSet:
 		set, err := successor(old)
 		if err != nil {
 			return err
 		}
-		return r.createSuccessor(ctx, secret, journal, set, "Recreated, with its pods running, to store the new claim templates.")
+		return r.createSuccessor(ctx, secret, journal, set, "Recreated, with its pods running, to store its last edit.")
 	case restoreSet:
 		return r.createSuccessor(ctx, secret, journal, copyOf(old), "Recreated as it was, since its pods would not find their data on the new claim templates.")
 	case unmarkSet:

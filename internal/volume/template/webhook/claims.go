@@ -96,6 +96,9 @@ func conform(claim *corev1.PersistentVolumeClaim, volume model.Volume) *corev1.P
 		claim.Spec.Resources.Requests[corev1.ResourceStorage] = volume.Size
 	}
 	claim.Spec.VolumeAttributesClassName = volume.AttributesClass
+	if volume.AccessModes != nil {
+		claim.Spec.AccessModes = volume.AccessModes
+	}
 	if volume.Class == nil {
 		return claim
 	}

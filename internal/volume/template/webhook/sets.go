@@ -54,7 +54,6 @@ func (w webhooks) updateSet(ctx context.Context, request admission.Request) admi
 
 	recorded := updated.DeepCopy()
 	edits, err := pending.RecordBy(author(request), &stored, recorded)
-	before, after := reshapeOf(&stored), reshapeOf(recorded)
 	asksMore := err != nil || template.AsksMore(&stored, recorded, edits)
 	if _, mistyped := inherit.OfSet(&updated).Allow(); mistyped != nil && asksMore && (len(policies) == 0 || model.Inherited(&policies[0])) {
 		return deny(&updated, mistyped)
@@ -66,9 +65,12 @@ func (w webhooks) updateSet(ctx context.Context, request admission.Request) admi
 	if err == nil && asksMore {
 		err = w.checkInstalled(ctx)
 	}
+	if err == nil && len(statefulset.ChangedFields(recorded)) > 0 && leftToOperator(policy, &updated) {
+		return admission.Allowed("")
+	}
 	if err == nil && template.ReshapesAnew(&stored, recorded) {
 		err = w.permit(ctx, policy, recorded, func(policy *v1alpha1.VolumePolicy, set statefulset.Set) error {
-			return cmp.Or(checkMayReshape(policy, after), template.CheckEdit(policy, set))
+			return cmp.Or(template.ReshapeOf(recorded).Check(policy), template.CheckEdit(policy, set))
 		})
 	}
 	if err != nil && leftToOperator(policy, &updated) {
@@ -80,8 +82,8 @@ func (w webhooks) updateSet(ctx context.Context, request admission.Request) admi
 	if err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Recording an edit without its PVCs' former StorageClass")
 	}
-	effects := slices.Concat(warnings(policy, edits), unnamed, reshapeWarnings(policy, before, after))
-	return patchSet(ctx, updated, *recorded).WithWarnings(announce(effects, policies, pending.ImmutableChanges(&stored, &updated))...)
+	effects := slices.Concat(warnings(policy, edits), unnamed, template.ReshapeOf(recorded).Effects(template.ReshapeOf(&stored), inBackground(policy)))
+	return patchSet(ctx, updated, *recorded).WithWarnings(announce(effects, policies)...)
 }
 
 // policiesOf counts the templates that an update takes away, as a set with none inherits no policy.

@@ -15,13 +15,9 @@ import (
 
 // announce turns the effects of an update into warnings. Kubernetes passes those on even if it, or a later webhook, refuses
 // the update, and validates only after this webhook. So nothing is promised outright.
-func announce(effects []string, policies []v1alpha1.VolumePolicy, immutable []string) []string {
+func announce(effects []string, policies []v1alpha1.VolumePolicy) []string {
 	if len(effects) == 0 {
 		return nil
-	}
-	if len(immutable) > 0 {
-		return []string{fmt.Sprintf("Stowage: no PVC changes, as Kubernetes refuses this update for its %s; "+
-			"put that back, and the claim templates can still change", strings.Join(immutable, " and "))}
 	}
 	var said []string
 	for _, effect := range effects {
@@ -36,7 +32,7 @@ func announce(effects []string, policies []v1alpha1.VolumePolicy, immutable []st
 func warnings(policy *v1alpha1.VolumePolicy, edits []pending.Edit) []string {
 	var said []string
 	for _, edit := range edits {
-		said = append(said, sizeWarning(policy, edit), classWarning(policy, edit), attributesWarning(policy, edit))
+		said = append(said, sizeWarning(policy, edit), classWarning(policy, edit), modesWarning(policy, edit), attributesWarning(policy, edit))
 	}
 	return slices.DeleteFunc(said, func(warning string) bool { return warning == "" })
 }
@@ -81,6 +77,18 @@ func moveWarning(policy *v1alpha1.VolumePolicy, name, class string) string {
 		name, class, policy.Name, model.AllowRemedy(policy, v1alpha1.AllowMove, name))
 }
 
+func modesWarning(policy *v1alpha1.VolumePolicy, edit pending.Edit) string {
+	switch name, modes := edit.After.Name, edit.After.Spec.AccessModes; {
+	case model.SameModes(modes, edit.Before.Spec.AccessModes):
+		return ""
+	case model.Allows(policy, v1alpha1.AllowMove, name):
+		return fmt.Sprintf("the PVCs of %q move to volumes with the accessModes %s, with a restart of each pod, %s", name, modes, inBackground(policy))
+	default:
+		return fmt.Sprintf("new PVCs of %q get the accessModes %s; a PVC with others stalls VolumePolicy %s until you set %s",
+			name, modes, policy.Name, model.AllowRemedy(policy, v1alpha1.AllowMove, name))
+	}
+}
+
 func attributesWarning(policy *v1alpha1.VolumePolicy, edit pending.Edit) string {
 	name, class := edit.After.Name, ptr.Deref(edit.After.Spec.VolumeAttributesClassName, "")
 	switch {
@@ -93,18 +101,4 @@ func attributesWarning(policy *v1alpha1.VolumePolicy, edit pending.Edit) string 
 	default:
 		return fmt.Sprintf("the PVCs of %q get VolumeAttributesClass %q %s", name, class, inBackground(policy))
 	}
-}
-
-func reshapeWarnings(policy *v1alpha1.VolumePolicy, before, after reshape) []string {
-	switch {
-	case after.equal(before):
-		return nil
-	case after.equal(reshape{}):
-		return []string{fmt.Sprintf("it withdraws the pending edit that %s", before)}
-	}
-	said := []string{fmt.Sprintf("it %s; that and the pod template's change restart the pods %s", after, inBackground(policy))}
-	for _, name := range after.removed {
-		said = append(said, fmt.Sprintf("the PVCs of %q are kept until you delete them", name))
-	}
-	return said
 }

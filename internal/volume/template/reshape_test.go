@@ -1,11 +1,9 @@
-package webhook
+package template
 
 import (
 	"slices"
 	"strings"
 	"testing"
-
-	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"stowage.dev/stowage/api/v1alpha1"
 )
@@ -24,7 +22,7 @@ func TestWhichPoliciesMayReshape(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			policy := &v1alpha1.VolumePolicy{Spec: v1alpha1.VolumePolicySpec{Allow: c.allow, TemplateSync: c.sync}}
-			err := checkMayReshape(policy, reshape{added: []string{"logs"}})
+			err := (Reshape{added: []string{"logs"}, restarts: true}).Check(policy)
 			if (err == nil) != (c.remedy == "") || (err != nil && !strings.Contains(err.Error(), c.remedy)) {
 				t.Errorf("error = %v, want the remedy %q", err, c.remedy)
 			}
@@ -36,20 +34,20 @@ func TestAVolumeHeldToOnlineIsNotAddedOrRemoved(t *testing.T) {
 	policy := &v1alpha1.VolumePolicy{Spec: v1alpha1.VolumePolicySpec{
 		Allow: v1alpha1.AllowRestart, Volumes: []v1alpha1.Volume{{Name: "data", Allow: v1alpha1.AllowOnline}},
 	}}
-	for _, shape := range []reshape{{added: []string{"data"}}, {removed: []string{"data"}}} {
-		if err := checkMayReshape(policy, shape); err == nil || !strings.Contains(err.Error(), "the allow of volume data") {
+	for _, shape := range []Reshape{{added: []string{"data"}, restarts: true}, {removed: []string{"data"}, restarts: true}} {
+		if err := shape.Check(policy); err == nil || !strings.Contains(err.Error(), "the allow of volume data") {
 			t.Errorf("an edit that %s gets %v", shape, err)
 		}
 	}
-	if err := checkMayReshape(policy, reshape{added: []string{"logs"}}); err != nil {
+	if err := (Reshape{added: []string{"logs"}, restarts: true}).Check(policy); err != nil {
 		t.Errorf("another volume is refused: %v", err)
 	}
 }
 
 func TestReshapeWarnings(t *testing.T) {
-	adds, renames := reshape{added: []string{"logs"}}, reshape{added: []string{"logs"}, removed: []string{"data"}}
+	adds, renames := Reshape{added: []string{"logs"}}, Reshape{added: []string{"logs"}, removed: []string{"data"}}
 	for name, c := range map[string]struct {
-		before, after reshape
+		before, after Reshape
 		says          []string
 	}{
 		"no reshape":  {},
@@ -59,24 +57,9 @@ func TestReshapeWarnings(t *testing.T) {
 		"a revert":    {before: adds, says: []string{"withdraws the pending edit that adds claim template logs"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if got := reshapeWarnings(&v1alpha1.VolumePolicy{}, c.before, c.after); !slices.EqualFunc(got, c.says, strings.Contains) {
+			if got := c.after.Effects(c.before, "soon"); !slices.EqualFunc(got, c.says, strings.Contains) {
 				t.Errorf("got %q, want %q", got, c.says)
 			}
 		})
-	}
-}
-
-func TestAuthor(t *testing.T) {
-	for options, want := range map[string]string{
-		`{"fieldManager":"helm"}`:         "helm",
-		`{"fieldManager":"kubectl-edit"}`: "",
-		`{}`:                              "operator",
-		``:                                "operator",
-	} {
-		var request admission.Request
-		request.UserInfo.Username, request.Options.Raw = "operator", []byte(options)
-		if got := author(request); got != want {
-			t.Errorf("with the options %s the author is %q, want %q", options, got, want)
-		}
 	}
 }
