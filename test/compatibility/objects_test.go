@@ -80,8 +80,10 @@ func TestEveryKindStepAndOperationHasASample(t *testing.T) {
 		}
 	}
 	want, crds := sets.New[string](), presentCRDs(t)
-	for kind := range crds {
-		want.Insert("the kind " + kind)
+	for _, s := range stored(t, "crds.jsonl") { // A kind that no release has had cannot have been stored.
+		var released crd
+		must.Succeed(t, json.Unmarshal(s.text, &released))
+		want.Insert("the kind " + released.Spec.Names.Kind)
 	}
 	change := schemaOf(crds["VolumeChange"])
 	for field, part := range map[string]string{"step": "status", "operation": "spec"} {

@@ -149,7 +149,7 @@ func schemas(t *testing.T) (all []schema) {
 
 func TestEveryFieldValueAndCommandThatARemedyNamesExists(t *testing.T) {
 	known := schemas(t)
-	ofKubernetes := []string{"spec.hard", "spec.updateStrategy.rollingUpdate"}
+	ofKubernetes := []string{"spec.hard", "spec.updateStrategy.rollingUpdate", "spec.serviceName", "spec.podManagementPolicy"}
 	commands := inSource(t, "internal/cli", `Use: +"(\w+)`)
 	field := regexp.MustCompile(`\b(?:spec|usage|webhook|controllerUsers)(?:\.[a-z]\w+)+`)
 	command := regexp.MustCompile(`kubectl stowage ([a-z]+)`)

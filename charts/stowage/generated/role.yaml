@@ -134,6 +134,31 @@ rules:
 - apiGroups:
   - stowage.dev
   resources:
+  - clustervolumepolicies
+  verbs:
+  - create
+  - get
+  - list
+  - watch
+- apiGroups:
+  - stowage.dev
+  resourceNames:
+  - default
+  resources:
+  - clustervolumepolicies
+  verbs:
+  - delete
+- apiGroups:
+  - stowage.dev
+  resources:
+  - clustervolumepolicies/status
+  - volumechanges/status
+  - volumepolicies/status
+  verbs:
+  - update
+- apiGroups:
+  - stowage.dev
+  resources:
   - volumechanges
   verbs:
   - create
@@ -145,17 +170,13 @@ rules:
 - apiGroups:
   - stowage.dev
   resources:
-  - volumechanges/status
-  - volumepolicies/status
-  verbs:
-  - update
-- apiGroups:
-  - stowage.dev
-  resources:
   - volumepolicies
   verbs:
+  - create
+  - delete
   - get
   - list
+  - update
   - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -117,6 +117,14 @@ spec:
                 items:
                   description: ClaimMove gives the PVC <volume>-<pod> another volume.
                   properties:
+                    accessModes:
+                      description: AccessModes are the new volume's, if those differ
+                        from the old one's.
+                      items:
+                        type: string
+                      maxItems: 4
+                      type: array
+                      x-kubernetes-list-type: atomic
                     from:
                       description: From are the sources of a fill.
                       items:

@@ -36,7 +36,7 @@ var (
 	})
 )
 
-func recreated(c *cluster) { must.Do(pending.CarryOut(c.db().StatefulSet)) }
+func carriedOut(c *cluster) { must.Do(pending.CarryOut(c.db().StatefulSet)) }
 
 func TestWhatAnImmutableFieldTakes(t *testing.T) {
 	closed := editPolicy(func(spec *v1alpha1.VolumePolicySpec) {
@@ -53,12 +53,12 @@ func TestWhatAnImmutableFieldTakes(t *testing.T) {
 		"but a recreate":                 {given: given{templateSync("Keep"), newOrder}, reason: "RecreateFailed", says: "spec.podManagementPolicy"},
 		"a Service needs a restart":      {given: given{allow("Online"), newService}, reason: "RestartNotAllowed", says: "spec.serviceName"},
 		"and so the window":              {given: given{closed, newService}, reason: "Progressing", says: "window"},
-		"its pods go in turn":            {given: given{newService, recreated}, reason: "Progressing", operation: v1alpha1.OperationReplace},
-		"if that is still allowed":       {given: given{newService, recreated, allow("Online")}, reason: "RestartNotAllowed", says: "DNS name"},
+		"its pods go in turn":            {given: given{newService, carriedOut}, reason: "Progressing", operation: v1alpha1.OperationReplace},
+		"if that is still allowed":       {given: given{newService, carriedOut, allow("Online")}, reason: "RestartNotAllowed", says: "DNS name"},
 		"an older mismatch stays":        {given: given{editSet(func(s *statefulset.Set) { s.Spec.ServiceName = "other" })}, reason: "Satisfied"},
 		"access modes need a move":       {given: given{shareable}, reason: "MoveNotAllowed", says: "ReadWriteMany"},
 		"and get one":                    {given: given{allow("Move"), shareable}, reason: "Progressing", operation: v1alpha1.OperationMove},
-		"a hand-made claim keeps theirs": {given: given{allow("Move"), shareable, recreated}, reason: "Satisfied"},
+		"a hand-made claim keeps theirs": {given: given{allow("Move"), shareable, carriedOut}, reason: "Satisfied"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			next := decided(t, c.given)
