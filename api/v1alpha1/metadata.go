@@ -7,7 +7,7 @@ const Prefix = "stowage.dev/"
 const (
 	// ExpansionAnnotation on a StorageClass says whether its volumes grow while attached: Online or Offline.
 	ExpansionAnnotation = "stowage.dev/expansion"
-	// PendingEditAnnotation on a StatefulSet holds the claim templates that its owner asked for.
+	// PendingEditAnnotation on a StatefulSet or a PVC holds what its owner asked for, and Kubernetes would not store.
 	PendingEditAnnotation = "stowage.dev/wish"
 	// FormerClassesAnnotation on a StatefulSet holds, in JSON, the class that each template's PVCs had before it named one.
 	FormerClassesAnnotation = "stowage.dev/former-classes"
@@ -27,6 +27,10 @@ const (
 	HeldByAnnotation = "stowage.dev/held-by"
 	// SavedClaimAnnotation and a number, on a held pod, hold the manifest of a PVC that was deleted and is made again.
 	SavedClaimAnnotation = "stowage.dev/saved-claim-"
+	// HeldLabel marks a held pod that is no StatefulSet's, by which the operator finds it.
+	HeldLabel = "stowage.dev/held"
+	// GateLabel on a VolumeChange has the API server refuse new pods on its PVCs, for as long as it holds the old ones.
+	GateLabel = "stowage.dev/gate"
 	// HoldFinalizer keeps a stopped pod's name taken, so that its StatefulSet does not replace it.
 	HoldFinalizer = "stowage.dev/hold"
 )
@@ -47,8 +51,12 @@ const (
 	BorrowedAnnotation = "stowage.dev/borrowed"
 	// ReplacedAnnotation on a kept PVC names the PVC that its volume used to be.
 	ReplacedAnnotation = "stowage.dev/replaced"
-	// ReplacedInAnnotation on a kept PVC names the StatefulSet of that PVC.
+	// ReplacedInAnnotation on a kept PVC names the StatefulSet of that PVC, or has its Deployment's name and ".deploy".
 	ReplacedInAnnotation = "stowage.dev/replaced-in"
+	// ReplacedVolumeAnnotation on a kept PVC names the volume of that PVC, where its name does not tell.
+	ReplacedVolumeAnnotation = "stowage.dev/replaced-volume"
+	// FollowsModesAnnotation marks a PVC that was moved for its access modes. It moves again if its template's differ.
+	FollowsModesAnnotation = "stowage.dev/follows-modes"
 	// RestoredAnnotation on a PVC names the kept PVC that it was rolled back to.
 	RestoredAnnotation = "stowage.dev/restored"
 	// RolledBackAnnotation on a PVC holds what was declared when it was rolled back. It does not move to that again.

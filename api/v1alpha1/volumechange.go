@@ -43,7 +43,7 @@ type VolumeChangeList struct {
 //
 // +kubebuilder:validation:XValidation:rule="self.operation != 'Grow' || has(self.claims)",message="the operation Grow needs spec.claims"
 // +kubebuilder:validation:XValidation:rule="has(self.moves) == (self.operation in ['Move', 'Fill', 'Rollback'])",message="spec.moves belongs to the operations Move, Fill and Rollback"
-// +kubebuilder:validation:XValidation:rule="has(self.statefulSet) != has(self.selectedClaim)",message="set exactly one of statefulSet and selectedClaim"
+// +kubebuilder:validation:XValidation:rule="[has(self.statefulSet), has(self.selectedClaim), has(self.deployment)].exists_one(set, set)",message="set exactly one of statefulSet and selectedClaim, or a deployment"
 // +kubebuilder:validation:XValidation:rule="!has(self.statefulSet) || has(self.pod)",message="a change of a StatefulSet needs a pod"
 // +kubebuilder:validation:XValidation:rule="!has(self.selectedClaim) || (self.operation == 'Grow' && self.expansion == 'Online')",message="a PVC that a claimSelector matches only grows online"
 type VolumeChangeSpec struct {
@@ -52,6 +52,12 @@ type VolumeChangeSpec struct {
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	StatefulSet string `json:"statefulSet,omitempty"`
+
+	// Deployment is the target, if that is a Deployment. Its pods have no lasting names, so Pod is this name too.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	Deployment string `json:"deployment,omitempty"`
 
 	// SelectedClaim is the target, if that is a PVC which the policy's claimSelector matches.
 	// +optional

@@ -44,8 +44,10 @@ type VolumePolicyList struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.target.claimSelector) || self.allow == 'Online'",message="claimSelector only grows PVCs online, so allow must be Online"
 // +kubebuilder:validation:XValidation:rule="!has(self.target.claimSelector) || !has(self.volumes) || size(self.volumes) <= 1",message="with claimSelector, one entry in volumes applies to every selected PVC; write a policy for each group of PVCs"
 // +kubebuilder:validation:XValidation:rule="!has(self.target.claimSelector) || !has(self.volumes) || self.volumes.all(v, !has(v.storageClassName) && !has(v.volumeAttributesClassName) && !has(v.from))",message="with claimSelector, a volume takes only size, autoGrow and expansion"
+// +kubebuilder:validation:XValidation:rule="!has(self.target.deployment) || !has(self.onDrain) || self.onDrain != 'Move'",message="onDrain: Move is only for StatefulSets"
+// +kubebuilder:validation:XValidation:rule="!has(self.target.deployment) || !has(self.volumes) || self.volumes.all(v, !has(v.from) && !has(v.mayStart) && !has(v.autoShrink))",message="from, mayStart and autoShrink are only for StatefulSets"
 type VolumePolicySpec struct {
-	// Target picks StatefulSets or PVCs in the policy's namespace.
+	// Target picks StatefulSets, a Deployment or PVCs in the policy's namespace.
 	Target Target `json:"target"`
 
 	// Allow is the most disruptive thing that Stowage may do. Each level includes those before it.
@@ -113,9 +115,9 @@ type VolumePolicySpec struct {
 	Paused bool `json:"paused,omitempty"`
 }
 
-// Target picks StatefulSets by name or by label, or PVCs by label.
+// Target picks StatefulSets by name or by label, a Deployment by name, or PVCs by label.
 //
-// +kubebuilder:validation:XValidation:rule="[has(self.statefulSet), has(self.selector), has(self.claimSelector)].exists_one(set, set)",message="set exactly one of statefulSet, selector and claimSelector"
+// +kubebuilder:validation:XValidation:rule="[has(self.statefulSet), has(self.selector), has(self.claimSelector), has(self.deployment)].exists_one(set, set)",message="set exactly one of statefulSet, selector and claimSelector, or a deployment"
 type Target struct {
 	// StatefulSet is the name of one StatefulSet.
 	// +optional
@@ -123,13 +125,19 @@ type Target struct {
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
 	StatefulSet string `json:"statefulSet,omitempty"`
 
+	// Deployment is the name of one Deployment. Its volumes are the PVCs that its pod template names.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$`
+	Deployment string `json:"deployment,omitempty"`
+
 	// Selector matches the labels of StatefulSets, not those of their pods.
 	// +optional
 	// +kubebuilder:validation:XValidation:rule="(has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)",message="an empty selector would match every StatefulSet; give matchLabels or matchExpressions"
 	// +kubebuilder:validation:XValidation:rule="(!has(self.matchLabels) || size(self.matchLabels) <= 64) && (!has(self.matchExpressions) || (size(self.matchExpressions) <= 64 && self.matchExpressions.map(e, has(e.values) ? size(e.values) : 0).sum() <= 1000))",message="may have 64 labels, and 64 expressions with 1000 values in all"
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
 
-	// ClaimSelector matches the labels of any PVCs, such as a Deployment's. They are only ever grown online.
+	// ClaimSelector matches the labels of any PVCs. They are only ever grown online.
 	// +optional
 	// +kubebuilder:validation:XValidation:rule="(has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)",message="an empty selector would match every PVC; give matchLabels or matchExpressions"
 	// +kubebuilder:validation:XValidation:rule="(!has(self.matchLabels) || size(self.matchLabels) <= 64) && (!has(self.matchExpressions) || (size(self.matchExpressions) <= 64 && self.matchExpressions.map(e, has(e.values) ? size(e.values) : 0).sum() <= 1000))",message="may have 64 labels, and 64 expressions with 1000 values in all"
@@ -141,7 +149,7 @@ type Target struct {
 // Volume overrides one claim template.
 // +kubebuilder:validation:XValidation:rule="!has(self.size) || [self.size].all(v, string(v).matches('^[0-9]+([.][0-9]+)?([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$') && !quantity(string(v)).isLessThan(quantity('1Mi')) && !quantity(string(v)).isGreaterThan(quantity('1Ei')))",message="must be a size from 1Mi to 1Ei, such as 20Gi",fieldPath=".size"
 type Volume struct {
-	// Name is the name of the claim template.
+	// Name is the name of the claim template, or of the volume in a Deployment's pod template.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	Name string `json:"name"`

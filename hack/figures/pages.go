@@ -47,6 +47,7 @@ var performance = []row{
 var moves = []row{
 	{"Downtime of a move of 50 MiB", "s", "MoveDowntime", "s/move-50MiB", "s/restart", atMost(1.5)},
 	{"Downtime of a move of 500 MiB, against 50 MiB", "s", "MoveDowntime", "s/move-500MiB", "s/move-50MiB", atMost(1.2)},
+	{"Downtime of a Deployment's move of 50 MiB", "s", "DeploymentMove", "s/move", "s/restart", atMost(2)},
 	{"Downtime of a cold move of 50 MiB, after a refused mount", "s", "RefusedMount", "s/move-50MiB", "s/restart", none},
 	{"The same with 500 MiB", "s", "RefusedMount", "s/move-500MiB", "s/restart", none},
 	{"From the edit until the pod stops for that cold move", "s", "RefusedMount", "s/before-eviction", "", none},
@@ -90,4 +91,9 @@ var scale = []row{
 	{"The claim webhook: p99", "ms", "Scale", "p99-ms/claim-webhook", "", atMost(10)},
 	{"An update of a template, against one that leaves them alone: median", "ms", "Scale", "p50-ms/update-with-webhook", "p50-ms/update-without-webhook", none},
 	{"Calls of the webhook in 1,000 updates that leave the templates alone", "", "Scale", "calls/update-without-webhook", "", atMost(0)},
+
+	{"A cluster policy settles on 3,000 claims in 300 namespaces, against 1,000 policies", "s", "ClusterPolicy", "s/cluster-3000", "s/single-3000", atMost(2)},
+	{"Its writes when settled", "", "ClusterPolicy", "writes/settled", "", atMost(0)},
+	{"Calls of a webhook in 2,000 ordinary updates of its sets and claims", "", "ClusterPolicy", "calls/ordinary-updates", "", atMost(0)},
+	{"`savings -A` on those claims, with no statistics, against `kubectl get pvc -A`", "s", "ClusterPolicy", "s/savings", "s/get-pvc", atMost(2)},
 }

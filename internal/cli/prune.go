@@ -93,6 +93,9 @@ func keptOf(ctx context.Context, c cluster.Cluster, name string, claims []string
 	}
 	sets := pick.ByName(facts.Sets.Items)
 	kept := pick.Where(facts.Kept(), func(k savings.KeptVolume) bool {
+		if found.Policy != nil && found.Policy.Spec.Target.Deployment != "" {
+			return model.KeptIn(k.Claim) == model.DeploymentMember(found.Policy.Spec.Target.Deployment)
+		}
 		set := sets[model.KeptIn(k.Claim)]
 		return set != nil && ((found.Set != nil && found.Set.Name == set.Name) || (found.Set == nil && statefulset.Targets(found.Policy, set)))
 	})

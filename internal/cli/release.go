@@ -20,6 +20,7 @@ import (
 	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
+	"stowage.dev/stowage/internal/volume/target/deployment"
 )
 
 // maxReleaseWrites is several times what a pod with the most volumes takes.
@@ -115,7 +116,7 @@ func stillHeld(ctx context.Context, c cluster.Cluster, pod *corev1.Pod) (*corev1
 // holder returns the change that holds a pod, or nil if that is gone.
 func holder(ctx context.Context, c cluster.Cluster, pod *corev1.Pod) (*v1alpha1.VolumeChange, error) {
 	changes, err := c.Changes(ctx)
-	if change := pick.Named(changes, model.HeldBy(pod)); change != nil && change.Spec.Pod == pod.Name {
+	if change := pick.Named(changes, model.HeldBy(pod)); change != nil && (change.Spec.Pod == pod.Name || deployment.Owns(change.Spec.Deployment, pod)) {
 		return change, nil
 	}
 	for i := range changes {

@@ -107,14 +107,19 @@ var certainRefusals = []string{"violates PodSecurity", "error looking up service
 
 // +kubebuilder:rbac:groups="",resources=pods,verbs=create
 
-// CheckAdmission dry-runs a pod's replacement, and says why admission would refuse that.
-func CheckAdmission(ctx context.Context, writer client.Writer, pod *corev1.Pod) *report.Report {
+// TryAgain dry-runs a pod's replacement. If admission takes it, the error is that its name exists.
+func TryAgain(ctx context.Context, writer client.Writer, pod *corev1.Pod) error {
 	again := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, Labels: pod.Labels, Annotations: pod.Annotations},
 		Spec:       *pod.Spec.DeepCopy(),
 	}
 	again.Spec.NodeName, again.Spec.EphemeralContainers = "", nil
-	err := writer.Create(ctx, again, client.DryRunAll)
+	return writer.Create(ctx, again.DeepCopy(), client.DryRunAll)
+}
+
+// CheckAdmission says why admission would refuse a pod's replacement.
+func CheckAdmission(ctx context.Context, writer client.Writer, pod *corev1.Pod) *report.Report {
+	err := TryAgain(ctx, writer, pod)
 	if !apierrors.IsForbidden(err) || !slices.ContainsFunc(certainRefusals, func(words string) bool { return strings.Contains(err.Error(), words) }) {
 		return nil
 	}

@@ -110,12 +110,16 @@ func (d Drainer) changes(ctx context.Context, namespace string) (found []string,
 }
 
 func (d Drainer) holds(ctx context.Context, namespace string) (found []string, _ error) {
-	pods := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "PodList"}}
-	err := d.Client.List(ctx, &pods, client.InNamespace(namespace), client.HasLabels{appsv1.StatefulSetPodNameLabel})
-	for _, pod := range pods.Items {
-		if model.HeldBy(&corev1.Pod{ObjectMeta: pod.ObjectMeta}) != "" {
-			found = append(found, fmt.Sprintf("the release of pod %s/%s", pod.Namespace, pod.Name))
+	for _, label := range []string{appsv1.StatefulSetPodNameLabel, v1alpha1.HeldLabel} {
+		pods := metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "PodList"}}
+		if err := d.Client.List(ctx, &pods, client.InNamespace(namespace), client.HasLabels{label}); err != nil {
+			return nil, err
+		}
+		for _, pod := range pods.Items {
+			if model.HeldBy(&corev1.Pod{ObjectMeta: pod.ObjectMeta}) != "" {
+				found = append(found, fmt.Sprintf("the release of pod %s/%s", pod.Namespace, pod.Name))
+			}
 		}
 	}
-	return found, err
+	return found, nil
 }

@@ -65,13 +65,13 @@ func (h *history) note(pod *corev1.Pod) {
 	defer h.mutex.Unlock()
 	if pod.DeletionTimestamp != nil && !h.stopped.Has(pod.UID) {
 		h.stopped.Insert(pod.UID)
-		h.stops = append(h.stops, Stop{Pod: pod.Name, Began: time.Now()})
+		h.stops = append(h.stops, Stop{Pod: lastingName(pod), Began: time.Now()})
 	}
 	down := sets.New[string]()
 	for i := range h.stops {
 		switch stop := &h.stops[i]; {
 		case stop.Downtime > 0:
-		case stop.Pod == pod.Name && checkReady(pod) == nil:
+		case stop.Pod == lastingName(pod) && checkReady(pod) == nil:
 			stop.Downtime = time.Since(stop.Began)
 		default:
 			down.Insert(stop.Pod)

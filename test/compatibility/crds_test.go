@@ -14,10 +14,13 @@ import (
 // harmless has the findings that refuse nothing that an earlier release took, such as a rule about a new field. The key
 // is the finding as the test prints it, and the value says why.
 var harmless = map[string]string{
-	"VolumeChange.spec: has the new rule has(self.statefulSet) != has(self.selectedClaim)":                                     "statefulSet was required, and selectedClaim is new",
-	"VolumeChange.spec: has the new rule !has(self.statefulSet) || has(self.pod)":                                              "pod was required",
-	"VolumeChange.spec: has the new rule !has(self.selectedClaim) || (self.operation == 'Grow' && self.expansion == 'Online')": "selectedClaim is new",
-	"VolumePolicy.spec: has the new rule !has(self.onDrain) || self.onDrain != 'Move' || self.allow in ['Move', 'Shrink']":     "onDrain is new",
+	"VolumePolicy.spec: has the new rule !has(self.target.deployment) || !has(self.onDrain) || self.onDrain != 'Move'":                                                      "deployment is new",
+	"VolumePolicy.spec: has the new rule !has(self.target.deployment) || !has(self.volumes) || self.volumes.all(v, !has(v.from) && !has(v.mayStart) && !has(v.autoShrink))": "deployment is new",
+	"VolumePolicy.spec.target: has the new rule [has(self.statefulSet), has(self.selector), has(self.claimSelector), has(self.deployment)].exists_one(set, set)":            "deployment is new",
+	"VolumeChange.spec: has the new rule [has(self.statefulSet), has(self.selectedClaim), has(self.deployment)].exists_one(set, set)":                                       "statefulSet was required, and selectedClaim is new",
+	"VolumeChange.spec: has the new rule !has(self.statefulSet) || has(self.pod)":                                                                                           "pod was required",
+	"VolumeChange.spec: has the new rule !has(self.selectedClaim) || (self.operation == 'Grow' && self.expansion == 'Online')":                                              "selectedClaim is new",
+	"VolumePolicy.spec: has the new rule !has(self.onDrain) || self.onDrain != 'Move' || self.allow in ['Move', 'Shrink']":                                                  "onDrain is new",
 
 	"VolumePolicy.spec: has the new rule !has(self.volumes) || self.volumes.all(v, !has(v.autoShrink) || (self.allow == 'Shrink' && (!has(v.allow) || v.allow == 'Shrink')))": "autoShrink is new",
 }

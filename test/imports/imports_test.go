@@ -33,7 +33,7 @@ var (
 var rules = map[string]rule{
 	"workloads know the engine only through its API": {from: workloads, to: engine},
 	"the model knows no target":                      {from: []string{"internal/volume/model"}, to: []string{"internal/volume/target", "internal/volume/template"}},
-	"the core knows no kind of target":               {from: core, to: []string{"internal/volume/target/statefulset", "internal/volume/target/claims", "internal/volume/template"}},
+	"the core knows no kind of target":               {from: core, to: []string{"internal/volume/target/statefulset", "internal/volume/target/deployment", "internal/volume/target/claims", "internal/volume/template"}},
 	"a change knows nothing of the rollout":          {from: []string{"internal/volume/change"}, to: []string{"internal/volume/rollout"}},
 	"the rollout knows nothing of a change's steps":  {from: []string{"internal/volume/plan"}, to: []string{"internal/volume/change"}},
 	"a swap knows no transfer":                       {from: []string{"internal/volume/change/swap"}, to: []string{"internal/volume/change/transfer", "internal/volume/moverpod"}},

@@ -97,6 +97,22 @@ func TestANewSelectorAdoptsNoStranger(t *testing.T) {
 	s.wantWorkloadUntouched()
 }
 
+func TestPodsThatWereRelabelledFollowARollback(t *testing.T) {
+	s := newScene(t)
+	s.start(statefulSet(), recreating().AllowRestart())
+	s.mustApply(statefulSet().With(selectingBy("app", "other")))
+	thaw := s.enterGap()
+	pod := s.pod()
+	pod.Labels["app"] = "other" // As the manager would, just before a crash.
+	must.Succeed(t, admin.Update(t.Context(), pod))
+	s.mustApply(statefulSet())
+	thaw()
+	s.awaitEnd()
+	if s.adoptPods(s.set()); !metav1.IsControlledBy(s.pod(), s.set()) {
+		t.Errorf("The pod is left an orphan: %+v", s.pod().ObjectMeta)
+	}
+}
+
 func TestAnOwnerThatIsFirstToMakeTheNewSetStillGetsItsPods(t *testing.T) {
 	s := newScene(t)
 	s.start(statefulSet(), recreating().AllowRestart())

@@ -44,7 +44,7 @@ func TestAControllerThatIsOffTakesItsRightsAlong(t *testing.T) {
 		// As after an upgrade with --reuse-values, from a chart that had none of these.
 		"{controllers: null, watchNamespaces: null, aggregateRoles: null, crds: null}": {"", "", "valkey etcd vault"},
 
-		"controllers: {valkey: false}":                            {"valkey", "valkey deployments", "etcd vault cronjobs configmaps"},
+		"controllers: {valkey: false}":                            {"valkey", "valkey", "etcd vault cronjobs configmaps"},
 		"controllers: {vault: false}":                             {"vault", "vault", "valkey etcd"},
 		"controllers: {etcd: false, vault: false}":                {"etcd vault", "etcd vault jobs", "valkey secrets"},
 		"controllers: {valkey: false, etcd: false, vault: false}": {"valkey etcd vault", "valkey etcd vault secrets configmaps jobs budgets networkpolicies", "volumechanges"},

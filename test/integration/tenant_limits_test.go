@@ -119,6 +119,9 @@ func (f apiField) accepts(text string) bool {
 func TestTenantsHaveNoFieldForANamespace(t *testing.T) {
 	t.Parallel()
 	for _, f := range apiFields(t) {
+		if strings.HasPrefix(f.path, "ClusterVolumePolicy.") {
+			continue // No role of a namespace can write that kind.
+		}
 		// Stowage only copies that one into a claim, where Kubernetes asks the other namespace for its consent.
 		if strings.Contains(strings.ToLower(f.path), "namespace") && !strings.HasSuffix(f.path, ".claimTemplate.spec.dataSourceRef.namespace") {
 			t.Errorf("%s may name another namespace.", f.path)

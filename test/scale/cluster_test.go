@@ -44,6 +44,8 @@ type cluster struct {
 	audit  *auditLog
 	// webhookPort is where the API server looks for the manager.
 	webhookPort int
+	// kubeconfig is an administrator's file.
+	kubeconfig string
 }
 
 func startCluster(b *testing.B) *cluster {
@@ -68,8 +70,8 @@ func startCluster(b *testing.B) *cluster {
 	c.config.QPS = -1
 	c.admin = c.clientAs("")
 
-	kubeconfig := c.file("kubeconfig", environment.KubeConfig)
-	said, err := exec.Command(filepath.Join(programs, "helm"), "install", release, "../../charts/stowage", "--kubeconfig", kubeconfig,
+	c.kubeconfig = c.file("kubeconfig", environment.KubeConfig)
+	said, err := exec.Command(filepath.Join(programs, "helm"), "install", release, "../../charts/stowage", "--kubeconfig", c.kubeconfig,
 		"--namespace", operatorNamespace, "--create-namespace").CombinedOutput()
 	if err != nil {
 		b.Fatalf("helm install: %v\n%s", err, said)

@@ -46,6 +46,7 @@ func (f *fleet) awaitPolicies(manager *process, sets int, done func(*v1alpha1.Vo
 	manager.await(func() error {
 		for ; next < sets; next++ {
 			policy := &v1alpha1.VolumePolicy{ObjectMeta: target(next)}
+			policy.Name += f.suffix
 			if err := f.simulator.Get(f.Context(), client.ObjectKeyFromObject(policy), policy); err != nil {
 				return err
 			}

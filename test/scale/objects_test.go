@@ -67,11 +67,15 @@ func target(i int) metav1.ObjectMeta {
 
 func podName(set string, ordinal int) string { return set + "-" + strconv.Itoa(ordinal) }
 
-// addTarget keeps the templates, so that growth is measured apart from the recreate.
 func (m *maker) addTarget(ctx context.Context, i int) error {
 	if err := m.addSet(ctx, target(i), i, true); err != nil {
 		return err
 	}
+	return m.addPolicy(ctx, i)
+}
+
+// addPolicy keeps the templates, so that growth is measured apart from the recreate.
+func (m *maker) addPolicy(ctx context.Context, i int) error {
 	return m.Create(ctx, &v1alpha1.VolumePolicy{
 		ObjectMeta: target(i),
 		Spec:       v1alpha1.VolumePolicySpec{Target: v1alpha1.Target{StatefulSet: target(i).Name}, TemplateSync: v1alpha1.TemplateSyncKeep},

@@ -26,6 +26,8 @@ type fleet struct {
 	simulator *simulator
 	kubelets  *kubelets
 	sets      int
+	// suffix follows a set's name in that of its policy.
+	suffix string
 }
 
 // BenchmarkScale is one sequence, as making the objects takes longer than most measurements.

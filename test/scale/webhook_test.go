@@ -29,6 +29,8 @@ import (
 // calls are made one after another, in turn for each set.
 const calls = 1000
 
+const setWebhook = "statefulsets.stowage.dev"
+
 // measureWebhooks needs templates that are stale, so that both webhooks have something to change.
 func (f *fleet) measureWebhooks(manager *process) {
 	dryRun := func(patch client.Patch) func(int) func() {
@@ -38,13 +40,13 @@ func (f *fleet) measureWebhooks(manager *process) {
 			}
 		}
 	}
-	before := f.webhookCalls()
+	before := f.webhookCalls(setWebhook)
 	f.latency(manager, "update-without-webhook", dryRun(merge(`{"spec": {"replicas": 4, "template": {"metadata": {"annotations": {"restarted": "now"}}}}}`)))
-	if called := f.report(f.webhookCalls()-before, "calls/update-without-webhook"); called != 0 {
+	if called := f.report(f.webhookCalls(setWebhook)-before, "calls/update-without-webhook"); called != 0 {
 		f.Errorf("Updates that leave the templates alone called the webhook %v times.", called)
 	}
 	f.latency(manager, "update-with-webhook", dryRun(resizeTemplate("9Gi")))
-	if called := f.webhookCalls() - before; called != calls {
+	if called := f.webhookCalls(setWebhook) - before; called != calls {
 		f.Errorf("%d edits of a template called the webhook %v times.", calls, called)
 	}
 
@@ -115,12 +117,12 @@ func (f *fleet) latency(manager *process, name string, prepare func(set int) (ca
 }
 
 // webhookCalls is the API server's own count.
-func (f *fleet) webhookCalls() float64 {
+func (f *fleet) webhookCalls(name string) float64 {
 	admin, err := rest.HTTPClientFor(f.config)
 	must.Succeed(f, err)
 	server, _, err := rest.DefaultServerUrlFor(f.config)
 	must.Succeed(f, err)
 	metrics, err := bodyOf(admin.Get(server.JoinPath("metrics").String()))
 	must.Succeed(f, err)
-	return f.sum(metrics, "apiserver_admission_webhook_request_total", "statefulsets.stowage.dev")
+	return f.sum(metrics, "apiserver_admission_webhook_request_total", name)
 }

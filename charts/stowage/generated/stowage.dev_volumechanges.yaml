@@ -106,6 +106,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - volume
                 x-kubernetes-list-type: map
+              deployment:
+                description: Deployment is the target, if that is a Deployment. Its
+                  pods have no lasting names, so Pod is this name too.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
               expansion:
                 description: Expansion is Offline if the change may stop the pod.
                 enum:
@@ -280,8 +286,9 @@ spec:
               rule: self.operation != 'Grow' || has(self.claims)
             - message: spec.moves belongs to the operations Move, Fill and Rollback
               rule: has(self.moves) == (self.operation in ['Move', 'Fill', 'Rollback'])
-            - message: set exactly one of statefulSet and selectedClaim
-              rule: has(self.statefulSet) != has(self.selectedClaim)
+            - message: set exactly one of statefulSet and selectedClaim, or a deployment
+              rule: '[has(self.statefulSet), has(self.selectedClaim), has(self.deployment)].exists_one(set,
+                set)'
             - message: a change of a StatefulSet needs a pod
               rule: '!has(self.statefulSet) || has(self.pod)'
             - message: a PVC that a claimSelector matches only grows online

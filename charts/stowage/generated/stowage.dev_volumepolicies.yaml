@@ -504,11 +504,12 @@ spec:
                 - to
                 x-kubernetes-list-type: map
               target:
-                description: Target picks StatefulSets or PVCs in the policy's namespace.
+                description: Target picks StatefulSets, a Deployment or PVCs in the
+                  policy's namespace.
                 properties:
                   claimSelector:
-                    description: ClaimSelector matches the labels of any PVCs, such
-                      as a Deployment's. They are only ever grown online.
+                    description: ClaimSelector matches the labels of any PVCs. They
+                      are only ever grown online.
                     properties:
                       matchExpressions:
                         description: matchExpressions is a list of label selector
@@ -565,6 +566,12 @@ spec:
                         64) && (!has(self.matchExpressions) || (size(self.matchExpressions)
                         <= 64 && self.matchExpressions.map(e, has(e.values) ? size(e.values)
                         : 0).sum() <= 1000))'
+                  deployment:
+                    description: Deployment is the name of one Deployment. Its volumes
+                      are the PVCs that its pod template names.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
                   selector:
                     description: Selector matches the labels of StatefulSets, not
                       those of their pods.
@@ -631,9 +638,10 @@ spec:
                     type: string
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of statefulSet, selector and claimSelector
-                  rule: '[has(self.statefulSet), has(self.selector), has(self.claimSelector)].exists_one(set,
-                    set)'
+                - message: set exactly one of statefulSet, selector and claimSelector,
+                    or a deployment
+                  rule: '[has(self.statefulSet), has(self.selector), has(self.claimSelector),
+                    has(self.deployment)].exists_one(set, set)'
               templateSync:
                 default: Auto
                 description: TemplateSync says whether a StatefulSet is recreated,
@@ -814,7 +822,8 @@ spec:
                       type: array
                       x-kubernetes-list-type: set
                     name:
-                      description: Name is the name of the claim template.
+                      description: Name is the name of the claim template, or of the
+                        volume in a Deployment's pod template.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
@@ -908,6 +917,12 @@ spec:
                 expansion
               rule: '!has(self.target.claimSelector) || !has(self.volumes) || self.volumes.all(v,
                 !has(v.storageClassName) && !has(v.volumeAttributesClassName) && !has(v.from))'
+            - message: 'onDrain: Move is only for StatefulSets'
+              rule: '!has(self.target.deployment) || !has(self.onDrain) || self.onDrain
+                != ''Move'''
+            - message: from, mayStart and autoShrink are only for StatefulSets
+              rule: '!has(self.target.deployment) || !has(self.volumes) || self.volumes.all(v,
+                !has(v.from) && !has(v.mayStart) && !has(v.autoShrink))'
           status:
             default: {}
             description: VolumePolicyStatus is what Stowage last saw.

@@ -65,6 +65,28 @@ webhooks:
       {{- end }}
       - name: made-for-a-statefulset
         expression: {{ printf "request.userInfo.username in %s" (toJson .Values.controllerUsers.statefulSet) | quote }}
+  - name: claim-edits.stowage.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    clientConfig:
+      service: {name: stowage, namespace: {{ .Release.Namespace | quote }}, path: /claim-edits}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [persistentvolumeclaims], operations: [UPDATE]}
+    matchConditions:
+      {{- with .Values.watchNamespaces }}
+      - {{ include "stowage.inNamespaces" . }}
+      {{- end }}
+      - name: changes-the-size-class-or-modes-of-a-bound-claim
+        expression: >-
+          oldObject.spec.?volumeName.orValue('') != '' && (
+          object.spec.?resources.orValue({}) != oldObject.spec.?resources.orValue({}) ||
+          object.spec.?storageClassName.orValue('') != oldObject.spec.?storageClassName.orValue('') ||
+          object.spec.?accessModes.orValue([]) != oldObject.spec.?accessModes.orValue([]) ||
+          object.spec.?volumeMode.orValue('') != oldObject.spec.?volumeMode.orValue(''))
+      - name: is-not-stowages-own
+        expression: {{ printf "request.userInfo.username != 'system:serviceaccount:%s:stowage'" .Release.Namespace | quote }}
   - name: new-statefulsets.stowage.dev
     admissionReviewVersions: [v1]
     sideEffects: None

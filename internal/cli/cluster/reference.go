@@ -11,6 +11,7 @@ import (
 	"stowage.dev/stowage/internal/kit/pick"
 	vault "stowage.dev/stowage/internal/vault/manifest"
 	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/deployment"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
@@ -22,8 +23,8 @@ type Target struct {
 
 // Reference is a NAME, which may have a kind before it as in kubectl.
 type Reference struct {
-	Name        string
-	Policy, Set bool
+	Name                    string
+	Policy, Set, Deployment bool
 	// Workload is the kind, if it is that of one.
 	Workload string
 }
@@ -34,13 +35,15 @@ func (r Reference) MayBe(kind string) bool { return r.Workload == kind || (r.Pol
 func ParseReference(text string) (Reference, error) {
 	kind, name, qualified := strings.Cut(text, "/")
 	if !qualified {
-		return Reference{Name: text, Policy: true, Set: true}, nil
+		return Reference{Name: text, Policy: true, Set: true, Deployment: true}, nil
 	}
 	switch kind, _, _ = strings.Cut(strings.ToLower(kind), "."); kind {
 	case "volumepolicy", "volumepolicies", "vpol":
 		return Reference{Name: name, Policy: true}, nil
 	case "statefulset", "statefulsets", "sts":
 		return Reference{Name: name, Set: true}, nil
+	case "deployment", "deployments", "deploy":
+		return Reference{Name: name, Deployment: true}, nil
 	case "valkeycluster", "valkeyclusters", "vkc":
 		return Reference{Name: name, Workload: ValkeyClusterKind}, nil
 	case "etcdcluster", "etcdclusters", "etcd":
@@ -48,7 +51,7 @@ func ParseReference(text string) (Reference, error) {
 	case "vaultservice", "vaultservices", "vault":
 		return Reference{Name: name, Workload: VaultServiceKind}, nil
 	default:
-		return Reference{}, failure.Misuse("%q is neither vpol/NAME, sts/NAME, vkc/NAME, etcd/NAME nor vault/NAME. A namespace goes after -n.", text)
+		return Reference{}, failure.Misuse("%q is neither vpol/NAME, sts/NAME, deploy/NAME, vkc/NAME, etcd/NAME nor vault/NAME. A namespace goes after -n.", text)
 	}
 }
 
@@ -80,6 +83,13 @@ func (r Reference) Resolve(namespace string, policies []v1alpha1.VolumePolicy, l
 			return targetOf(set, policies)
 		}
 		kinds, known = append(kinds, "StatefulSet"), append(known, pick.Names(sets)...)
+	}
+	own := model.InForce(pick.Where(policies, func(policy v1alpha1.VolumePolicy) bool { return r.Deployment && deployment.Targets(&policy, r.Name) }))
+	switch {
+	case len(own) > 0 && r.Name != "":
+		return Target{Policy: &own[0]}, nil
+	case len(kinds) == 0:
+		return Target{}, failure.New("No VolumePolicy targets Deployment %s. Give it one with `kubectl annotate deployment %[1]s -n %s %s=Online`.", r.Name, namespace, v1alpha1.AllowAnnotation)
 	}
 	return Target{}, NotFound(namespace, kinds, r.Name, known)
 }

@@ -44,6 +44,8 @@ func ToInstall(namespace string) []Right {
 			"priorityclasses.scheduling.k8s.io"),
 		rights(namespace, "get create patch", "deployments.apps", "services", "secrets", "serviceaccounts", "poddisruptionbudgets.policy",
 			"roles"+rbac, "rolebindings"+rbac),
+		// An admission policy reads VolumeChanges, which is no known kind yet.
+		rights("", "get list", "*."+v1alpha1.GroupVersion.Group),
 		// Helm keeps its releases in these.
 		rights(namespace, "list update", "secrets"),
 	)

@@ -110,5 +110,6 @@ func (o overlay) policyBefore(e fileEdit, set *appsv1.StatefulSet) *v1alpha1.Vol
 	if e.Before != nil && statefulset.Targets(e.Before, set) && !model.Inherited(e.Before) {
 		return e.Before
 	}
-	return cmp.Or(o.webhookPolicies[set.Name], o.livePolicies[inherit.OfSet(set).PolicyName()])
+	name := inherit.OfSet(set).PolicyName()
+	return cmp.Or(o.webhookPolicies[name], o.livePolicies[name])
 }

@@ -17,6 +17,7 @@ import (
 	"stowage.dev/stowage/internal/cli/cluster"
 	"stowage.dev/stowage/internal/cli/failure"
 	"stowage.dev/stowage/internal/kit/pick"
+	"stowage.dev/stowage/internal/volume/inherit"
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
@@ -122,6 +123,9 @@ func (s *Inventory) VolumeNames(policy *v1alpha1.VolumePolicy) []string {
 		if len(volume.From) > 0 || policy.Spec.Target.ClaimSelector != nil {
 			names = append(names, volume.Name)
 		}
+	}
+	if d := pick.Named(s.deployments.Items, policy.Spec.Target.Deployment); d != nil {
+		names = append(names, inherit.OfDeployment(d).Volumes...)
 	}
 	for _, set := range s.targets(policy) {
 		added, _ := pending.Reshape(set)

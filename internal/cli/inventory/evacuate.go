@@ -127,7 +127,7 @@ func (s *Inventory) mayLeave(ctx context.Context, claim *corev1.PersistentVolume
 	case len(origins) == 0 && claim.Annotations[v1alpha1.ChangeAnnotation] != "":
 		return l, fmt.Sprintf("VolumeChange %s is copying data to it. Run this again once that has ended.", claim.Annotations[v1alpha1.ChangeAnnotation])
 	case len(origins) == 0:
-		return l, "It is not from a StatefulSet's claim template, and Stowage moves no other PVC."
+		return l, "It is not from a StatefulSet's claim template, and Stowage evacuates no other PVC."
 	}
 	origin := origins[0]
 	policies := index.policies[origin.StatefulSet]

@@ -18,6 +18,7 @@ import (
 	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/volume/inherit"
 	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/deployment"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
@@ -66,9 +67,10 @@ func addNamespaces(ctx context.Context, c cluster.Cluster, read manifest.Files) 
 		return nil
 	}
 	c.Namespace = metav1.NamespaceAll
-	sets, err := c.StatefulSets(ctx)
-	for i := range sets {
-		if name := sets[i].Namespace; read.Namespaces[name] == nil && len(sets[i].Spec.VolumeClaimTemplates) > 0 {
+	var claims corev1.PersistentVolumeClaimList
+	err := c.ListInNamespace(ctx, &claims)
+	for i := range claims.Items {
+		if name := claims.Items[i].Namespace; read.Namespaces[name] == nil {
 			read.Namespaces[name] = &manifest.Namespace{}
 		}
 	}
@@ -86,14 +88,9 @@ func (o overlay) inherit(ctx context.Context, all clusterPolicies) error {
 		}
 		before.Labels, after.Labels = namespace.Labels, namespace.Labels
 	}
-	byStem := pick.GroupBy(o.Claims.Items, func(claim *corev1.PersistentVolumeClaim) []string { return []string{statefulset.StemOf(claim.Name)} })
 	stored := pick.ByName(o.Policies)
 	policies := pick.Where(o.Policies, func(policy v1alpha1.VolumePolicy) bool { return !model.Inherited(&policy) })
-	for i := range o.Sets.Items {
-		w := inherit.OfSet(&o.Sets.Items[i])
-		for _, volume := range w.Volumes {
-			w.Claims = append(w.Claims, byStem[statefulset.ClaimName(volume, w.GetName())]...)
-		}
+	for _, w := range o.workloads() {
 		policy := after.Policy(w)
 		if was := stored[w.PolicyName()]; all.hidden && was != nil && model.Inherited(was) && !after.HasOwn(w) {
 			allow, _ := w.Allow() // A mistyped one refuses the edit.
@@ -109,8 +106,31 @@ func (o overlay) inherit(ctx context.Context, all clusterPolicies) error {
 			o.positions[policy.Name] = position
 			policy = cmp.Or(before.Policy(w), o.livePolicies[policy.Name])
 		}
-		o.webhookPolicies[w.GetName()] = policy
+		o.webhookPolicies[w.PolicyName()] = policy
 	}
 	o.Policies = policies
 	return nil
+}
+
+// workloads have their claims.
+func (o overlay) workloads() (all []inherit.Workload) {
+	byName := pick.ByName(o.Claims.Items)
+	byStem := pick.GroupBy(o.Claims.Items, func(claim *corev1.PersistentVolumeClaim) []string { return []string{statefulset.StemOf(claim.Name)} })
+	for i := range o.Sets.Items {
+		w := inherit.OfSet(&o.Sets.Items[i])
+		for _, volume := range w.Volumes {
+			w.Claims = append(w.Claims, byStem[statefulset.ClaimName(volume, w.GetName())]...)
+		}
+		all = append(all, w)
+	}
+	for i := range o.deployments.Items {
+		w := inherit.OfDeployment(&o.deployments.Items[i])
+		for _, name := range deployment.ClaimNames(&o.deployments.Items[i]) {
+			if byName[name] != nil {
+				w.Claims = append(w.Claims, byName[name])
+			}
+		}
+		all = append(all, w)
+	}
+	return all
 }

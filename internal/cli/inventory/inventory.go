@@ -3,6 +3,7 @@
 package inventory
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,7 @@ import (
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/plan"
+	"stowage.dev/stowage/internal/volume/target/deployment"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template"
 )
@@ -35,7 +37,9 @@ type Inventory struct {
 	Sets      appsv1.StatefulSetList
 	pods      corev1.PodList
 	Claims    corev1.PersistentVolumeClaimList
-	indexed   *index
+	// deployments are read only if the user may list them.
+	deployments appsv1.DeploymentList
+	indexed     *index
 
 	// These are read only for a plan.
 	Classes model.Classes
@@ -55,6 +59,12 @@ func Read(ctx context.Context, c cluster.Cluster) (*Inventory, error) {
 		}
 		s.Installed = !errors.Is(err, cluster.ErrNotInstalled)
 		return cluster.IgnoreNotInstalled(err)
+	})
+	reads.Go(func() error {
+		if err := c.ListInNamespace(ctx, &s.deployments); !apierrors.IsForbidden(err) {
+			return err
+		}
+		return nil
 	})
 	for _, list := range []client.ObjectList{&s.Sets, &s.pods, &s.Claims} {
 		reads.Go(func() error { return c.ListInNamespace(ctx, list) })
@@ -107,8 +117,24 @@ func (s *Inventory) State(ctx context.Context, policy *v1alpha1.VolumePolicy) (p
 	}
 	state.Selection.Changes = s.index().changes[observe.ByClaimSelector]
 	var err error
-	state.Selection.Claims, err = observe.Selected(ctx, s, s.Cluster, policy)
+	if state.Selection.Claims, err = observe.Selected(ctx, s, s.Cluster, policy); err == nil {
+		state.Deployment, err = s.deploymentOf(ctx, policy)
+	}
 	return state, err
+}
+
+// deploymentOf is nil unless the policy targets one that exists. It has the inventory's claims, over which a file may have been laid.
+func (s *Inventory) deploymentOf(ctx context.Context, policy *v1alpha1.VolumePolicy) (*deployment.Workload, error) {
+	w, err := observe.Deployment(ctx, s.Cluster, s.Cluster, s.Namespace, policy.Spec.Target.Deployment)
+	if w == nil || err != nil {
+		return nil, err
+	}
+	index, member := s.index(), model.DeploymentMember(w.Name)
+	for name, claim := range w.Claims {
+		w.Claims[name] = cmp.Or(index.claims[name], claim)
+	}
+	w.Kept, w.Changes, w.Rivals = index.kept[member], index.changes[member], observe.RivalsOfDeployment(w, policy, s.Policies)
+	return w, nil
 }
 
 // List gives observe.Selected the inventory's policies, whose kind the cluster may not have.

@@ -51,6 +51,7 @@ func PlanManifests(ctx context.Context, c cluster.Cluster, read manifest.Files, 
 			return nil, nil, err
 		}
 		o := layOver(s, file.Sets, policies)
+		o.applyClaims(file)
 		if err := o.inherit(ctx, clusterWide); err != nil {
 			return nil, nil, err
 		}
@@ -67,7 +68,10 @@ func PlanManifests(ctx context.Context, c cluster.Cluster, read manifest.Files, 
 type overlay struct {
 	*Inventory
 	// livePolicies are as they were before, by name.
-	livePolicies map[string]*v1alpha1.VolumePolicy
+	livePolicies   map[string]*v1alpha1.VolumePolicy
+	policiesBefore []v1alpha1.VolumePolicy
+	// refusedClaims has an entry for each Deployment whose claims are in the file, by name. It is nil if they would be accepted.
+	refusedClaims map[string]error
 	// positions are those of the file's policies, by name.
 	positions map[string]int
 	// applied are the file's sets, by name.
@@ -89,7 +93,7 @@ type fileEdit struct {
 func layOver(s *Inventory, sets []manifest.Set, policies []sentPolicy) overlay {
 	o := overlay{
 		Inventory: s, livePolicies: pick.ByName(slices.Clone(s.Policies)), positions: map[string]int{}, applied: map[string]*appliedSet{},
-		webhookPolicies: map[string]*v1alpha1.VolumePolicy{},
+		webhookPolicies: map[string]*v1alpha1.VolumePolicy{}, policiesBefore: slices.Clone(s.Policies), refusedClaims: map[string]error{},
 	}
 	var newPolicies []v1alpha1.VolumePolicy
 	livePolicies := pick.ByName(s.Policies)
@@ -131,6 +135,9 @@ func (o overlay) plans(ctx context.Context, allow v1alpha1.Allow) ([]view.Plan, 
 		if err != nil {
 			return nil, err
 		}
+		if refusal := o.refusedClaims[e.After.Spec.Target.Deployment]; refusal != nil {
+			p.Blockers = append(p.Blockers, preview.Blocker{Reason: reasonEditRefused, Message: refusal.Error() + "."})
+		}
 		// A set that has neither a policy nor a volume is shown only if it would be refused.
 		matters := !e.madeUp
 		for _, set := range o.targets(e.After) {
@@ -157,7 +164,8 @@ func (o overlay) edits() []fileEdit {
 	var edits []fileEdit
 	applied := func(set *appsv1.StatefulSet) bool { return o.applied[set.Name] != nil }
 	for _, policy := range o.Policies {
-		if position, inFile := o.positions[policy.Name]; inFile || slices.ContainsFunc(o.targets(&policy), applied) {
+		_, hasClaims := o.refusedClaims[policy.Spec.Target.Deployment]
+		if position, inFile := o.positions[policy.Name]; inFile || hasClaims || slices.ContainsFunc(o.targets(&policy), applied) {
 			edits = append(edits, fileEdit{Edit: Edit{Before: o.livePolicies[policy.Name], After: &policy}, inFile: inFile, position: position})
 		}
 	}
@@ -166,7 +174,7 @@ func (o overlay) edits() []fileEdit {
 			edits = append(edits, fileEdit{Edit: Edit{After: smallestPolicy(set)}, madeUp: true})
 		}
 	}
-	return edits
+	return append(edits, o.deploymentEdits()...)
 }
 
 func (o overlay) setNotes(e fileEdit, set *appsv1.StatefulSet) []string {

@@ -25,7 +25,7 @@ import (
 // preview reads the cluster's nodes and volumes only once, and all its pods only for a plan that takes one to another node.
 func (s *Inventory) preview(ctx context.Context, state plan.State) (previewed preview.Preview, caveats []string, err error) {
 	placed := &cluster.Placement{}
-	if len(state.Sets) > 0 {
+	if len(state.Sets) > 0 || state.Deployment != nil {
 		if placed, err = s.Placement(ctx); err != nil {
 			return previewed, nil, err
 		}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -23,6 +24,8 @@ const (
 	otherKind kindSort = iota
 	setKind
 	classKind
+	claimKind
+	deploymentKind
 	ownKind
 	// namesakeKind is another project's, such as OpenKruise's StatefulSet.
 	namesakeKind
@@ -30,6 +33,12 @@ const (
 
 // sortKind refuses a kind that no cluster has, where one that a plan reads was meant.
 func sortKind(kind schema.GroupVersionKind) (kindSort, error) {
+	switch kind {
+	case corev1.SchemeGroupVersion.WithKind("PersistentVolumeClaim"):
+		return claimKind, nil
+	case appsv1.SchemeGroupVersion.WithKind("Deployment"):
+		return deploymentKind, nil
+	}
 	sort, meant := setKind, appsv1.SchemeGroupVersion.WithKind(statefulSetKind)
 	if i := slices.IndexFunc(cluster.OwnKinds, func(name string) bool { return strings.EqualFold(name, kind.Kind) }); i >= 0 {
 		sort, meant = ownKind, v1alpha1.GroupVersion.WithKind(cluster.OwnKinds[i])

@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -24,7 +25,10 @@ import (
 
 // Namespace has the objects of some files that a plan depends on, in one namespace and in the files' order.
 type Namespace struct {
-	Sets []Set
+	Sets   []Set
+	Claims []corev1.PersistentVolumeClaim
+	// Deployments have only their metadata.
+	Deployments []metav1.ObjectMeta
 	// Own are those of Stowage's kinds. They are decoded once their schema has passed them.
 	Own []Document
 }
@@ -91,6 +95,15 @@ func (r *Files) add(d Document) error {
 			return err
 		}
 		r.Classes = append(r.Classes, class)
+	case kind == claimKind:
+		var claim corev1.PersistentVolumeClaim
+		text, err := json.Marshal(d)
+		if err := cmp.Or(err, untrusted.Unmarshal[untrusted.Claim](text, &claim)); err != nil {
+			return err
+		}
+		into.Claims = append(into.Claims, claim)
+	case kind == deploymentKind:
+		into.Deployments = append(into.Deployments, metav1.ObjectMeta{Name: d.GetName(), Labels: d.GetLabels(), Annotations: d.GetAnnotations()})
 	case d.GetKind() == cluster.ClusterPolicyKind:
 		r.ClusterPolicies = append(r.ClusterPolicies, d)
 		return nil

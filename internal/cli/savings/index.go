@@ -74,7 +74,7 @@ func (f *Facts) index() index {
 	}
 	for i := range f.Changes.Items {
 		if change := &f.Changes.Items[i]; model.Busy(change) {
-			x.busy[key(change.Namespace, change.Spec.Pod)] = change
+			x.busy[key(change.Namespace, model.MemberIn(&change.Spec))] = change
 		}
 	}
 	return x

@@ -37,12 +37,19 @@ func (x index) keptVolumes() (all []KeptVolume) {
 
 func (x index) whyStays(kept *corev1.PersistentVolumeClaim) string {
 	at, successor, pod := client.ObjectKeyFromObject(kept), kept.Annotations[v1alpha1.ReplacedAnnotation], key(kept.Namespace, model.KeptFor(kept))
+	busy := x.busy[pod]
+	if member := model.KeptIn(kept); model.IsDeploymentMember(member) {
+		busy = x.busy[key(kept.Namespace, member)]
+		if user := x.users[key(kept.Namespace, successor)]; user != nil {
+			pod = client.ObjectKeyFromObject(user)
+		}
+	}
 	byHand := fmt.Sprintf("If its data is not needed, run `kubectl delete pvc %s -n %s`.", kept.Name, kept.Namespace)
 	switch audit := model.AuditOf(kept); {
 	case x.rollbacks[at] != nil:
 		return fmt.Sprintf("VolumePolicy %s asks for a rollback to it. Let that finish, or remove the entry in spec.rollback.", x.rollbacks[at].Name)
-	case x.busy[pod] != nil:
-		return fmt.Sprintf("VolumeChange %s is working on its pod. Let that finish.", x.busy[pod].Name)
+	case busy != nil:
+		return fmt.Sprintf("VolumeChange %s is working on its pod. Let that finish.", busy.Name)
 	case !exists(x.claims[key(kept.Namespace, successor)]):
 		return fmt.Sprintf("PVC %s, which replaced it, is gone, so it may be the only copy. %s", successor, byHand)
 	case audit == v1alpha1.AuditPending:
@@ -61,7 +68,11 @@ func (x index) kept() (lines []Line) {
 	for _, k := range x.keptVolumes() {
 		line := lineOf(Kept, k.Claim)
 		if line.Note = k.Stays; k.Stays == "" {
-			line.Command = fmt.Sprintf("kubectl stowage prune sts/%s %s -n %s", model.KeptIn(k.Claim), line.Name, line.Namespace)
+			of := "sts/" + model.KeptIn(k.Claim)
+			if name, is := model.DeploymentOfMember(model.KeptIn(k.Claim)); is {
+				of = "deploy/" + name
+			}
+			line.Command = fmt.Sprintf("kubectl stowage prune %s %s -n %s", of, line.Name, line.Namespace)
 		}
 		lines = append(lines, line)
 	}

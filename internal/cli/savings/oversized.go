@@ -57,7 +57,7 @@ func (x index) oversized(o Options) (lines []Line, unmeasured int) {
 
 func (x index) withShrink(line Line, group sizedAlike) Line {
 	if group.volume == "" {
-		line.Note = "Stowage shrinks only the PVCs of a StatefulSet's claim templates."
+		line.Note = "If it is a Deployment's, give that the annotation " + v1alpha1.AllowAnnotation + ": Shrink, and then lower the size in the PVC's manifest."
 		return line
 	}
 	line.Name += "/" + group.volume

@@ -182,7 +182,7 @@ func TestOversizedVolumes(t *testing.T) {
 			})},
 			"Oversized disks/data 160", "$ kubectl edit vpol disks -n shop # It is sized by its use",
 		},
-		"of no StatefulSet": {given{claim("loose"), running("web", "loose"), uses("loose", 3)}, "Oversized loose 95", "$  # Stowage shrinks only"},
+		"of no StatefulSet": {given{claim("loose"), running("web", "loose"), uses("loose", 3)}, "Oversized loose 95", "$  # If it is a Deployment's"},
 	})
 }
 

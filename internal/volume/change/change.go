@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
@@ -70,13 +71,17 @@ func NextForRelease(change *v1alpha1.VolumeChange, seen step.MoveState) (step.Ac
 			return action, refusal
 		}
 	}
-	return swap.Release(change, seen)
+	action, refusal := swap.Release(change, seen)
+	if refusal == nil && change != nil && metav1.HasLabel(change.ObjectMeta, v1alpha1.GateLabel) {
+		return step.Patching(change, func(change *v1alpha1.VolumeChange) { delete(change.Labels, v1alpha1.GateLabel) }), nil
+	}
+	return action, refusal
 }
 
 // Holds reports whether a change, which may be gone, still needs its hold on a pod. Any other hold in its name is
 // released, so that every way for a change to end frees the pod.
 func Holds(change *v1alpha1.VolumeChange, pod *corev1.Pod) bool {
-	if change == nil || change.Status.Hold == nil || change.Status.Hold.PodUID != pod.UID {
+	if change == nil || change.Status.Hold == nil || (change.Status.Hold.PodUID != pod.UID && !model.Gates(&change.Spec)) {
 		return false
 	}
 	holds, runs := rowOf(change).holds, pod.Spec.NodeName != "" && !model.Terminal(pod)

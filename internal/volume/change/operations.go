@@ -50,7 +50,7 @@ func growOffline(run *step.Run) operation {
 	return operation{due: restartDue, steps: []row{
 		on(v1alpha1.StepPending, free, mayEvict, wanted, pod.CanStop, pod.BeginEviction),
 		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.EvictionBegun, pod.EvictFor(v1alpha1.StepDetaching)),
-		on(v1alpha1.StepDetaching, held, nothingMore, wanted, pod.Evicted, growth.AwaitDetach),
+		on(v1alpha1.StepDetaching, held, nothingMore, wanted, pod.Evicted, pod.AwaitCompanions, growth.AwaitDetach),
 		on(v1alpha1.StepGrowing, held, resizerEvents, wanted, pod.Evicted, growth.Offline),
 		on(v1alpha1.StepResuming, free, nothingMore, wanted, pod.Evicted, pod.Resume),
 	}}
@@ -84,7 +84,7 @@ func move(run *step.Run) operation {
 			volumes.Unshared, pod.CanStop, data.Placed, pod.BeginEviction),
 		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.EvictionBegun, data.Ready, data.Placed, pod.EvictFor(v1alpha1.StepFinishing)),
 		on(v1alpha1.StepFinishing, held, comeback|neighbours, wanted,
-			pod.Evicted, pod.StillHeld, data.InTime, data.WatchNodes, pod.SparesSiblings, pod.AwaitStop(data.LetGo),
+			pod.Evicted, pod.StillHeld, data.InTime, data.WatchNodes, pod.SparesSiblings, pod.AwaitCompanions, pod.AwaitStop(data.LetGo),
 			volumes.Lock, data.CatchUp, volumes.Fence, data.FinalPass, data.Placed, data.WithAudits(volumes.Commit)),
 	}}
 }
@@ -100,7 +100,7 @@ func rollback(run *step.Run) operation {
 		on(v1alpha1.StepCopying, free, mayEvict|neighbours, wanted, volumes.Lock, volumes.Unshared, pod.CanStop, kept.Placed, pod.BeginEviction),
 		on(v1alpha1.StepEvicting, held, mayEvict, wanted, pod.EvictionBegun, kept.Placed, pod.EvictFor(v1alpha1.StepFinishing)),
 		on(v1alpha1.StepFinishing, held, comeback|neighbours, wanted,
-			pod.Evicted, pod.StillHeld, pod.InTime, pod.SparesSiblings, pod.AwaitStop(model.Stopped),
+			pod.Evicted, pod.StillHeld, pod.InTime, pod.SparesSiblings, pod.AwaitCompanions, pod.AwaitStop(model.Stopped),
 			volumes.Lock, volumes.Fence, kept.Placed, volumes.Commit),
 	}}
 }

@@ -19,6 +19,7 @@ import (
 	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/target/claims"
+	"stowage.dev/stowage/internal/volume/target/deployment"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
@@ -39,6 +40,15 @@ func OfSet(set *appsv1.StatefulSet) Workload {
 	added, _ := pending.Reshape(set)
 	volumes := slices.Concat(pick.Names(set.Spec.VolumeClaimTemplates), pick.Names(added))
 	return Workload{Object: set, Kind: "StatefulSet", Target: v1alpha1.Target{StatefulSet: set.Name}, Volumes: volumes}
+}
+
+// OfDeployment has no claims yet.
+func OfDeployment(d *appsv1.Deployment) Workload {
+	w := Workload{Object: d, Kind: "Deployment", Target: v1alpha1.Target{Deployment: d.Name}}
+	for _, volume := range deployment.Volumes(d) {
+		w.Volumes = append(w.Volumes, volume.Name)
+	}
+	return w
 }
 
 // PolicyName leaves the workload's own name to a policy that its chart may bring later.
@@ -62,20 +72,20 @@ type Namespace struct {
 	Cluster  []v1alpha1.ClusterVolumePolicy
 	policies map[string]*v1alpha1.VolumePolicy
 	// named are the own policies by the target that they name, and selecting those that have a selector.
-	named     map[v1alpha1.Target]bool
+	named     map[v1alpha1.Target]*v1alpha1.VolumePolicy
 	selecting []*v1alpha1.VolumePolicy
 }
 
 // NewNamespace takes the cluster's policies and all the namespace's.
 func NewNamespace(cluster []v1alpha1.ClusterVolumePolicy, policies []v1alpha1.VolumePolicy) Namespace {
-	n := Namespace{Cluster: cluster, policies: pick.ByName(policies), named: map[v1alpha1.Target]bool{}}
+	n := Namespace{Cluster: cluster, policies: pick.ByName(policies), named: map[v1alpha1.Target]*v1alpha1.VolumePolicy{}}
 	for _, policy := range n.policies {
 		switch target := policy.Spec.Target; {
 		case model.Inherited(policy) || policy.DeletionTimestamp != nil:
 		case target.Selector != nil || target.ClaimSelector != nil:
 			n.selecting = append(n.selecting, policy)
 		default:
-			n.named[target] = true
+			n.named[target] = policy
 		}
 	}
 	return n
@@ -103,12 +113,21 @@ func (n Namespace) Policy(w Workload) *v1alpha1.VolumePolicy {
 	case err != nil:
 		allow = v1alpha1.AllowOnline // It may have been meant to allow less than the cluster does.
 	}
-	return policyFrom(cmp.Or(source, Defaults("")), allow, w, stored)
+	if source == nil {
+		// The loss of a cluster policy must not cut short the time of its kept volumes.
+		if source = Defaults(""); stored != nil {
+			source.Spec.KeepReplaced = stored.Spec.KeepReplaced
+		}
+	}
+	return policyFrom(source, allow, w, stored)
 }
+
+// Named is a policy of the namespace's own that names a workload, or nil.
+func (n Namespace) Named(w Workload) *v1alpha1.VolumePolicy { return n.named[w.Target] }
 
 // HasOwn reports whether a policy that the namespace has written targets a workload, or any of its claims.
 func (n Namespace) HasOwn(w Workload) bool {
-	return n.named[w.Target] || slices.ContainsFunc(n.selecting, func(policy *v1alpha1.VolumePolicy) bool {
+	return n.Named(w) != nil || slices.ContainsFunc(n.selecting, func(policy *v1alpha1.VolumePolicy) bool {
 		return (w.Target.StatefulSet != "" && statefulset.Targets(policy, w)) ||
 			slices.ContainsFunc(w.Claims, func(claim *corev1.PersistentVolumeClaim) bool { return claims.Selects(policy, claim) })
 	})
@@ -141,6 +160,9 @@ func policyFrom(source *v1alpha1.ClusterVolumePolicy, allow v1alpha1.Allow, w Wo
 		KeepReplaced: from.KeepReplaced, Mover: from.Mover, TemplateSync: from.TemplateSync, Paused: pausedHere || from.Paused,
 	}
 	spec := &policy.Spec
+	if w.Target.Deployment != "" {
+		from.OnDrain, from.AutoShrink = "", nil
+	}
 	if spec.Allow.Includes(v1alpha1.AllowMove) {
 		spec.OnDrain, spec.Rollback = from.OnDrain, was.Rollback
 	}

@@ -200,3 +200,10 @@ func TestATenantsStallIsCountedAndDoesNotStallTheClusterPolicy(t *testing.T) {
 		}
 	}
 }
+
+func TestKeptVolumesKeepTheirTimeWithoutTheClusterPolicy(t *testing.T) {
+	w := newWorld(cluster("all", "Move", func(spec *v1alpha1.ClusterVolumePolicySpec) { spec.KeepReplaced = v1alpha1.KeepForever }), annotated("Move"), stored())
+	if w.cluster = nil; w.inherited().Spec.KeepReplaced != v1alpha1.KeepForever {
+		t.Errorf("they are kept for %s", w.inherited().Spec.KeepReplaced)
+	}
+}

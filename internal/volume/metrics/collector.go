@@ -168,13 +168,15 @@ func (c *Collector) collectHold(ctx context.Context, out chan<- prometheus.Metri
 		return nil
 	}
 	pod, err := observe.Find[corev1.Pod](ctx, c.Cache, change.Namespace, change.Spec.Pod)
-	if model.HeldBy(pod) != change.Name {
+	// A Deployment's pods are not in the cache, and are kept down by the change's step.
+	gated := model.Gates(&change.Spec) && !change.Status.Step.Finished() && change.Status.Step != v1alpha1.StepResuming
+	if model.HeldBy(pod) != change.Name && !gated {
 		return err
 	}
 	series := seriesOf(out, change.Namespace, "")
 	if owner := metav1.GetControllerOfNoCopy(change); owner != nil {
 		series.policy = owner.Name
 	}
-	series.gauge(heldSeconds, max(c.Now().Sub(hold.Since.Time).Seconds(), 0), pod.Name)
+	series.gauge(heldSeconds, max(c.Now().Sub(hold.Since.Time).Seconds(), 0), change.Spec.Pod)
 	return nil
 }

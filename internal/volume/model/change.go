@@ -85,12 +85,33 @@ const claimMemberSuffix = ".pvc"
 // IsClaimMember reports whether a member of this name is a selected claim.
 func IsClaimMember(member string) bool { return strings.HasSuffix(member, claimMemberSuffix) }
 
+const deploymentMemberSuffix = ".deploy"
+
+// DeploymentMember is the name of the one member that a Deployment has.
+func DeploymentMember(deployment string) string { return Suffixed(deployment, deploymentMemberSuffix) }
+
+// IsDeploymentMember reports whether a member of this name is a Deployment's.
+func IsDeploymentMember(member string) bool { return strings.HasSuffix(member, deploymentMemberSuffix) }
+
+// DeploymentOfMember is the reverse of DeploymentMember, but for a name that was cut.
+func DeploymentOfMember(member string) (string, bool) {
+	return strings.CutSuffix(member, deploymentMemberSuffix)
+}
+
 // MemberIn is the member that a spec names.
 func MemberIn(spec *v1alpha1.VolumeChangeSpec) string {
-	if spec.SelectedClaim != "" {
+	switch {
+	case spec.SelectedClaim != "":
 		return ClaimMember(spec.SelectedClaim)
+	case spec.Deployment != "":
+		return DeploymentMember(spec.Deployment)
 	}
 	return spec.Pod
+}
+
+// Gates reports whether a change has to keep new pods off its claims while it holds the old ones. A StatefulSet's held pod does that by its name.
+func Gates(spec *v1alpha1.VolumeChangeSpec) bool {
+	return spec.Deployment != "" && spec.Expansion == v1alpha1.ExpansionOffline && len(spec.Claims)+len(spec.Moves) > 0
 }
 
 // Numbered is the reverse of SplitNumber.
@@ -123,7 +144,10 @@ func KeptClaimName(change *v1alpha1.VolumeChange, move v1alpha1.ClaimMove) strin
 // KeptClaimStem begins the names of the claims that keep a claim's replaced volumes.
 func KeptClaimStem(claim string) string { return claim + "-kept" }
 
-// TargetIn is the name of the target that a spec names.
+// TargetIn is the name of the target that a spec names. That of a Deployment is its member's, as a StatefulSet may have the same.
 func TargetIn(spec *v1alpha1.VolumeChangeSpec) string {
+	if spec.Deployment != "" {
+		return MemberIn(spec)
+	}
 	return cmp.Or(spec.StatefulSet, spec.SelectedClaim)
 }

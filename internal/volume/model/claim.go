@@ -52,6 +52,7 @@ var BindingAnnotations = []string{
 	"volume.kubernetes.io/storage-provisioner", corev1.BetaStorageClassAnnotation, "volume.beta.kubernetes.io/storage-provisioner",
 	"volume.kubernetes.io/storage-resizer", SelectedNode,
 	v1alpha1.RequestedAnnotation, v1alpha1.NudgeAnnotation, v1alpha1.RestoredAnnotation, v1alpha1.RolledBackAnnotation, v1alpha1.LeaveAnnotation,
+	v1alpha1.PendingEditAnnotation,
 }
 
 // LastResized is when a claim's volume was last grown or modified, by anyone. Kubernetes records that only as a write to

@@ -14,15 +14,19 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 )
 
+// MaxVolumes matches the limit on a VolumeChange's claims.
+const MaxVolumes = 64
+
 // Volume is what is declared for the claims of one template.
 type Volume struct {
 	Name string
 	// Size is zero if none is declared: each claim then keeps its own.
 	Size resource.Quantity
 	// Class is nil when none is named, and the claims are not on their way back to the default: each claim then keeps its own.
-	Class *string
-	// AccessModes are set only while an edit asks for others. A claim that was made by hand may have any.
+	Class       *string
 	AccessModes []corev1.PersistentVolumeAccessMode
+	// NewModes means that an edit asks for those. Otherwise a claim that was made by hand may have any.
+	NewModes bool
 	// AttributesClass is nil when none is named: each claim then keeps its own.
 	AttributesClass *string
 	Expansion       v1alpha1.Expansion
@@ -35,6 +39,27 @@ type Volume struct {
 	Unshrunk resource.Quantity
 	// Selector is the template's choice among existing volumes.
 	Selector *metav1.LabelSelector
+}
+
+// Overridden lays a policy's entry over what a claim template, or a claim's own manifest, asks for.
+func Overridden(policy *v1alpha1.VolumePolicy, asked *corev1.PersistentVolumeClaim) Volume {
+	override := Override(policy, asked.Name)
+	volume := Volume{
+		Name:        asked.Name,
+		Size:        ptr.Deref(override.Size, *asked.Spec.Resources.Requests.Storage()),
+		Class:       cmp.Or(override.StorageClassName, ClassOf(asked)),
+		Expansion:   override.Expansion,
+		AutoGrow:    override.AutoGrow,
+		AutoShrink:  override.AutoShrink,
+		Exact:       override.Size != nil && override.AutoGrow == nil && override.AutoShrink == nil,
+		Least:       ptr.Deref(override.Size, resource.Quantity{}),
+		Selector:    asked.Spec.Selector,
+		AccessModes: asked.Spec.AccessModes,
+	}
+	if name := cmp.Or(override.VolumeAttributesClassName, asked.Spec.VolumeAttributesClassName); ptr.Deref(name, "") != "" {
+		volume.AttributesClass = name
+	}
+	return volume
 }
 
 // Override returns the policy's entry for a template, which is empty if there is none.

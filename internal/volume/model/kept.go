@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -14,7 +15,9 @@ import (
 func Expiry(policy *v1alpha1.VolumePolicy, kept *corev1.PersistentVolumeClaim) (time.Time, bool) {
 	period, err := time.ParseDuration(policy.Spec.KeepReplaced) // Forever is no duration.
 	audit := AuditOf(kept)
-	return kept.CreationTimestamp.Add(period), err == nil && (audit == "" || audit == v1alpha1.AuditPassed) && MayMove(policy, KeptVolume(kept)) && !AsksFor(policy, kept)
+	// Nobody chose an inherited period for a volume that another policy kept, maybe for ever.
+	foreign := Inherited(policy) && kept.CreationTimestamp.Before(&policy.CreationTimestamp)
+	return kept.CreationTimestamp.Add(period), err == nil && !foreign && (audit == "" || audit == v1alpha1.AuditPassed) && MayMove(policy, KeptVolume(kept)) && !AsksFor(policy, kept)
 }
 
 // AsksFor reports whether a policy wants a rollback to a kept claim.
@@ -25,7 +28,7 @@ func AsksFor(policy *v1alpha1.VolumePolicy, kept *corev1.PersistentVolumeClaim) 
 // KeptVolume names the template of the claim whose replaced volume a claim keeps.
 func KeptVolume(kept *corev1.PersistentVolumeClaim) string {
 	stem, _, _ := SplitNumber(kept.Annotations[v1alpha1.ReplacedAnnotation])
-	return strings.TrimSuffix(stem, "-"+kept.Annotations[v1alpha1.ReplacedInAnnotation])
+	return cmp.Or(kept.Annotations[v1alpha1.ReplacedVolumeAnnotation], strings.TrimSuffix(stem, "-"+kept.Annotations[v1alpha1.ReplacedInAnnotation]))
 }
 
 // KeptIn names the set whose replaced volume a claim keeps, if it keeps one. The name has to agree with the annotations,

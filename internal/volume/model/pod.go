@@ -110,6 +110,13 @@ func HeldBy(pod *corev1.Pod) string {
 	return pod.Annotations[v1alpha1.HeldByAnnotation]
 }
 
+// Release takes the hold off a pod.
+func Release(pod *corev1.Pod) {
+	pod.Finalizers = slices.DeleteFunc(pod.Finalizers, func(name string) bool { return name == v1alpha1.HoldFinalizer })
+	delete(pod.Annotations, v1alpha1.HeldByAnnotation)
+	delete(pod.Labels, v1alpha1.HeldLabel)
+}
+
 // MountedVolumes lists the volumes that a pod's containers use.
 func MountedVolumes(pod *corev1.PodSpec) []string {
 	var names []string

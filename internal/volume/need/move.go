@@ -2,6 +2,7 @@ package need
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/api/v1alpha1"
@@ -17,7 +18,8 @@ func (a *Assessment) mustMove(n Need) bool {
 }
 
 func (n Need) changesModes() bool {
-	return n.Volume.AccessModes != nil && !model.SameModes(n.Volume.AccessModes, n.Claim.Spec.AccessModes)
+	follows := n.Volume.NewModes || metav1.HasAnnotation(n.Claim.ObjectMeta, v1alpha1.FollowsModesAnnotation)
+	return follows && n.Volume.AccessModes != nil && !model.SameModes(n.Volume.AccessModes, n.Claim.Spec.AccessModes)
 }
 
 // shrinks compares with the request too, since provisioners round a volume up.

@@ -16,6 +16,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/autosize"
 	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/deployment"
 )
 
 // CacheOptions keeps only the objects and the fields that decisions read. Cached pods, claims, sets, nodes, volumes and
@@ -34,6 +35,7 @@ func CacheOptions(operatorNamespace string) (cache.Options, error) {
 		ByObject: map[client.Object]cache.ByObject{
 			&corev1.Pod{}:                   {Label: labels.NewSelector().Add(*ofSets), Transform: transform(trimPod)},
 			&appsv1.StatefulSet{}:           {Transform: transform(trimSet)},
+			&appsv1.Deployment{}:            {Transform: transform(trimDeployment)},
 			&corev1.PersistentVolumeClaim{}: {Transform: transform(trimClaim)},
 			&storagev1.VolumeAttachment{}:   {Transform: transform(trimAttachment)},
 			&corev1.Node{}:                  {Transform: transform(trimNode)},
@@ -148,6 +150,18 @@ func trimSet(set *appsv1.StatefulSet) {
 	trimWrites(set.ManagedFields)
 	delete(set.Annotations, corev1.LastAppliedConfigAnnotation)
 	set.Spec.Template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: set.Spec.Template.Labels}, Spec: trimPodSpec(&set.Spec.Template.Spec)}
+}
+
+// trimDeployment leaves next to nothing of the many that have no claim.
+func trimDeployment(d *appsv1.Deployment) {
+	meta := metav1.ObjectMeta{Namespace: d.Namespace, Name: d.Name, UID: d.UID, ResourceVersion: d.ResourceVersion, Generation: d.Generation}
+	if len(deployment.Volumes(d)) == 0 {
+		*d = appsv1.Deployment{ObjectMeta: meta}
+		return
+	}
+	d.ManagedFields, d.Status = nil, appsv1.DeploymentStatus{}
+	delete(d.Annotations, corev1.LastAppliedConfigAnnotation)
+	d.Spec.Template = corev1.PodTemplateSpec{Spec: trimPodSpec(&d.Spec.Template.Spec)}
 }
 
 // trimAttachment keeps which volume it is of.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/utils/ptr"
@@ -11,6 +12,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/deployment"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
@@ -25,6 +27,7 @@ const (
 	changesByBusy       = "busy"
 	policiesByTarget    = "target"
 	attachmentsByVolume = "volume"
+	deploymentsByClaim  = "claim"
 )
 
 // These keys of targets are no valid names of sets.
@@ -40,6 +43,7 @@ func Index(ctx context.Context, indexer client.FieldIndexer) error {
 		index(ctx, indexer, &corev1.PersistentVolumeClaim{}, keptBySet, model.KeptIn),
 		index(ctx, indexer, &corev1.Pod{}, podsBySet, func(pod *corev1.Pod) string { return statefulset.SetOf(pod.Name) }),
 		index(ctx, indexer, &corev1.Pod{}, podsByNode, func(pod *corev1.Pod) string { return pod.Spec.NodeName }),
+		indexer.IndexField(ctx, &appsv1.Deployment{}, deploymentsByClaim, func(d client.Object) []string { return deployment.ClaimNames(d.(*appsv1.Deployment)) }),
 		index(ctx, indexer, &v1alpha1.VolumePolicy{}, policiesByTarget, targetKey),
 		// By name and not by spec, so that every name which the next change could take is seen.
 		index(ctx, indexer, &v1alpha1.VolumeChange{}, changesByMember, func(change *v1alpha1.VolumeChange) string { return model.MemberOfChange(change.Name) }),
@@ -58,11 +62,13 @@ func busyKey(change *v1alpha1.VolumeChange) string {
 	return ""
 }
 
-// TargetOfChange is the name of a change's StatefulSet, or ByClaimSelector.
+// TargetOfChange is the name of a change's StatefulSet or of its Deployment's member, or ByClaimSelector.
 func TargetOfChange(change *v1alpha1.VolumeChange) string {
 	member := model.MemberOfChange(change.Name)
 	if model.IsClaimMember(member) {
 		return ByClaimSelector
+	} else if model.IsDeploymentMember(member) {
+		return member
 	}
 	return statefulset.SetOf(member)
 }
@@ -71,6 +77,8 @@ func targetKey(policy *v1alpha1.VolumePolicy) string {
 	switch target := policy.Spec.Target; {
 	case target.ClaimSelector != nil:
 		return ByClaimSelector
+	case target.Deployment != "":
+		return model.DeploymentMember(target.Deployment)
 	case target.Selector != nil:
 		return bySelector
 	default:

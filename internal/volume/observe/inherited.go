@@ -13,6 +13,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/volume/inherit"
 	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/deployment"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
@@ -44,6 +45,14 @@ func (c Cluster) Inheritance(ctx context.Context, from client.Reader, name strin
 }
 
 func (c Cluster) claimsOfWorkload(ctx context.Context, w inherit.Workload) ([]*corev1.PersistentVolumeClaim, error) {
+	if d, is := w.Object.(*appsv1.Deployment); is {
+		found := map[string]*corev1.PersistentVolumeClaim{}
+		var errs []error
+		for _, name := range deployment.ClaimNames(d) {
+			errs = append(errs, addCached(ctx, c, found, d.Namespace, name))
+		}
+		return slices.Collect(maps.Values(found)), errors.Join(errs...)
+	}
 	set := statefulset.NewSet(w.Object.(*appsv1.StatefulSet))
 	err := c.AddClaimsOf(ctx, &set, w.Volumes)
 	return slices.Collect(maps.Values(set.Claims)), err

@@ -12,6 +12,7 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/placement"
 	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/deployment"
 )
 
 // Placement reads from the API server all that decides where a change's pod can go, with the pods that other moves will bring.
@@ -34,7 +35,8 @@ func (c Cluster) Placement(ctx context.Context, change *v1alpha1.VolumeChange, n
 		return p, err
 	}
 	p.Pods = slices.DeleteFunc(p.Pods, func(pod *corev1.Pod) bool {
-		return pod.Namespace == change.Namespace && (pod.Name == model.MoverName(change) || pod.Name == model.SourceName(change))
+		return pod.Namespace == change.Namespace && (pod.Name == model.MoverName(change) || pod.Name == model.SourceName(change) ||
+			(change.Spec.Deployment != "" && deployment.Owns(change.Spec.Deployment, pod)))
 	})
 	for _, other := range others {
 		if err := c.addArrival(ctx, &p, change, other); err != nil {
@@ -45,6 +47,11 @@ func (c Cluster) Placement(ctx context.Context, change *v1alpha1.VolumeChange, n
 }
 
 func (c Cluster) nextPod(ctx context.Context, change *v1alpha1.VolumeChange) (*corev1.Pod, error) {
+	if d, err := Find[appsv1.Deployment](ctx, c.Live, change.Namespace, change.Spec.Deployment); err != nil {
+		return nil, err
+	} else if d != nil {
+		return deployment.NextPod(d), nil
+	}
 	set, err := Find[appsv1.StatefulSet](ctx, c.Live, change.Namespace, change.Spec.StatefulSet)
 	if set == nil {
 		return nil, err

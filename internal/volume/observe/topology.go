@@ -3,6 +3,8 @@ package observe
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -11,6 +13,7 @@ import (
 	"stowage.dev/stowage/internal/eviction"
 	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/placement"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/need"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
@@ -20,20 +23,30 @@ import (
 // AddTopology gives a set that has its pods and claims their volumes and nodes, from the cache. It has the cluster's other
 // nodes only if some pod may have to go to one.
 func (c Cluster) AddTopology(ctx context.Context, set *statefulset.Set, policy *v1alpha1.VolumePolicy) error {
-	t := &placement.Topology{Nodes: map[string]*corev1.Node{}, Volumes: map[string]*corev1.PersistentVolume{}, Claims: map[string]*corev1.PersistentVolumeClaim{}}
-	set.Topology = t
+	set.Topology = newTopology()
+	return c.fillTopology(ctx, set.Topology, set.Namespace, &set.Spec.Template.Spec, set.AllClaims(), slices.Collect(maps.Values(set.Pods)),
+		func(classes model.Classes) bool { return need.ReadsAllNodes(policy, classes, set.Target(policy)) })
+}
+
+func newTopology() *placement.Topology {
+	return &placement.Topology{Nodes: map[string]*corev1.Node{}, Volumes: map[string]*corev1.PersistentVolume{}, Claims: map[string]*corev1.PersistentVolumeClaim{}}
+}
+
+func (c Cluster) fillTopology(ctx context.Context, t *placement.Topology, namespace string, template *corev1.PodSpec,
+	claims []*corev1.PersistentVolumeClaim, pods []*corev1.Pod, readsAllNodes func(model.Classes) bool,
+) error {
 	var errs []error
-	for _, name := range eviction.ClaimNames(&corev1.Pod{Spec: set.Spec.Template.Spec}) {
-		errs = append(errs, addCached(ctx, c, t.Claims, set.Namespace, name))
+	for _, name := range eviction.ClaimNames(&corev1.Pod{Spec: *template}) {
+		errs = append(errs, addCached(ctx, c, t.Claims, namespace, name))
 	}
-	for _, claim := range set.AllClaims() {
+	for _, claim := range slices.AppendSeq(claims, maps.Values(t.Claims)) {
 		errs = append(errs, addCached(ctx, c, t.Volumes, "", claim.Spec.VolumeName))
 	}
-	for _, pod := range set.Pods {
+	for _, pod := range pods {
 		errs = append(errs, addCached(ctx, c, t.Nodes, "", pod.Spec.NodeName))
 	}
 	classes, err := c.Classes(ctx)
-	if err := errors.Join(append(errs, err)...); err != nil || !need.ReadsAllNodes(policy, classes, set.Target(policy)) {
+	if err := errors.Join(append(errs, err)...); err != nil || !readsAllNodes(classes) {
 		return err
 	}
 	var nodes corev1.NodeList

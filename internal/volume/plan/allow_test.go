@@ -77,3 +77,14 @@ func TestPreviewGoesBeyondAVolumesOwnAllow(t *testing.T) {
 		t.Errorf("foresees %q, blocked by %q, under %q", steps, blockers, preview.NeedsAllow)
 	}
 }
+
+func TestAnInheritedPolicyReleasesOnlyWhatItHasKept(t *testing.T) {
+	inherited := func(c *cluster) {
+		c.policy.CreationTimestamp, c.policy.Labels = c.time(), map[string]string{v1alpha1.InheritedLabel: "true"}
+	}
+	for want, history := range []given{{replaced, after(time.Hour), inherited}, {inherited, replaced}} {
+		if next := decided(t, append(history, after(73*time.Hour))); len(next.Release) != want {
+			t.Errorf("%d volumes are released, want %d", len(next.Release), want)
+		}
+	}
+}

@@ -36,6 +36,12 @@ var (
 	})
 )
 
+func movedForItsModes(c *cluster) {
+	c.db().Spec.VolumeClaimTemplates[0].Spec.AccessModes = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
+	claim := c.claim("data-db-2")
+	claim.Spec.AccessModes, claim.Annotations = []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}, map[string]string{v1alpha1.FollowsModesAnnotation: "true"}
+}
+
 func carriedOut(c *cluster) { must.Do(pending.CarryOut(c.db().StatefulSet)) }
 
 func TestWhatAnImmutableFieldTakes(t *testing.T) {
@@ -53,6 +59,8 @@ func TestWhatAnImmutableFieldTakes(t *testing.T) {
 		"but a recreate":                 {given: given{templateSync("Keep"), newOrder}, reason: "RecreateFailed", says: "spec.podManagementPolicy"},
 		"a Service needs a restart":      {given: given{allow("Online"), newService}, reason: "RestartNotAllowed", says: "spec.serviceName"},
 		"and so the window":              {given: given{closed, newService}, reason: "Progressing", says: "window"},
+		"it waits for no broken pod":     {given: given{newService, crashLoops("db-2"), after(time.Hour)}, reason: "Progressing", recreates: true},
+		"a moved claim follows a revert": {given: given{allow("Move"), movedForItsModes}, reason: "Progressing", operation: v1alpha1.OperationMove},
 		"its pods go in turn":            {given: given{newService, carriedOut}, reason: "Progressing", operation: v1alpha1.OperationReplace},
 		"if that is still allowed":       {given: given{newService, carriedOut, allow("Online")}, reason: "RestartNotAllowed", says: "DNS name"},
 		"an older mismatch stays":        {given: given{editSet(func(s *statefulset.Set) { s.Spec.ServiceName = "other" })}, reason: "Satisfied"},

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -10,6 +11,8 @@ import (
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/kit/untrusted"
 	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/deployment"
 )
 
 // invalid finds bad input that the schema cannot see, and that leaves the policy nothing to work on.
@@ -20,6 +23,9 @@ func (s State) invalid() *report.Report {
 	target := s.Policy.Spec.Target
 	if target.ClaimSelector != nil {
 		return s.invalidSelection()
+	}
+	if target.Deployment != "" {
+		return s.invalidDeployment()
 	}
 	if _, err := metav1.LabelSelectorAsSelector(target.Selector); err != nil {
 		return report.Stall(v1alpha1.ReasonInvalidSpec, "The selector cannot be read: %s. Correct spec.target.selector.", report.Quote(err))
@@ -32,6 +38,16 @@ func (s State) invalid() *report.Report {
 		return report.Stall(v1alpha1.ReasonTargetNotFound,
 			"No StatefulSet in this namespace has the labels %s. Create one, or correct spec.target.selector, "+
 				"which matches the labels of StatefulSets and not of pods.", report.Clip(metav1.FormatLabelSelector(target.Selector), report.MaxQuote))
+	}
+	return nil
+}
+
+func (s State) invalidDeployment() *report.Report {
+	switch name := s.Policy.Spec.Target.Deployment; {
+	case s.Deployment == nil:
+		return report.Stall(v1alpha1.ReasonTargetNotFound, "There is no Deployment %s in this namespace. Create it, or correct spec.target.deployment.", name)
+	case len(deployment.Volumes(s.Deployment.Deployment)) > model.MaxVolumes:
+		return report.Stall(v1alpha1.ReasonInvalidSpec, "Deployment %s has over %d PVCs. Take it out of spec.target.", name, model.MaxVolumes)
 	}
 	return nil
 }
@@ -65,6 +81,11 @@ func (s State) absurdSize() *report.Report {
 	}
 	for _, selected := range s.Selection.Claims {
 		check("PVC", selected.Claim)
+	}
+	if d := s.Deployment; d != nil {
+		for _, claim := range slices.AppendSeq(slices.Clip(d.Kept), maps.Values(d.Claims)) {
+			check("PVC", claim)
+		}
 	}
 	for _, set := range s.Sets {
 		for i := range set.Spec.VolumeClaimTemplates {

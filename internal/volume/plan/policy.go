@@ -15,6 +15,7 @@ import (
 	"stowage.dev/stowage/internal/volume/rollout"
 	"stowage.dev/stowage/internal/volume/target"
 	"stowage.dev/stowage/internal/volume/target/claims"
+	"stowage.dev/stowage/internal/volume/target/deployment"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template"
 )
@@ -25,6 +26,8 @@ type State struct {
 	Policy  *v1alpha1.VolumePolicy
 	Sets    []statefulset.Set
 	Classes model.Classes
+	// Deployment is nil unless the policy targets one that exists.
+	Deployment *deployment.Workload
 	// Selection is what the policy's claimSelector matches.
 	Selection claims.Selection
 	// Usage is by claim. A claim that no pod mounts has no entry.
@@ -42,6 +45,9 @@ func (s State) Targets() []*target.Target {
 	var targets []*target.Target
 	for _, set := range s.Sets {
 		targets = append(targets, set.Target(s.Policy))
+	}
+	if s.Deployment != nil {
+		targets = append(targets, s.Deployment.Target(s.Policy))
 	}
 	if s.Policy.Spec.Target.ClaimSelector != nil {
 		targets = append(targets, s.Selection.Target(s.Policy))
@@ -91,6 +97,9 @@ func Decide(state State) *Decision {
 	d.Syncer = template.NewSyncer(d.Rollout, state.QuietPeriod, &d.Plan.Edits)
 	for i, set := range state.Sets {
 		d.Syncer.Sync(set, d.Rollout.Work[i])
+	}
+	if state.Deployment != nil {
+		d.Syncer.ForgetLapsed(state.Deployment.Lapsed())
 	}
 	d.summarise(state.Sets)
 	return d

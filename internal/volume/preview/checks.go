@@ -16,6 +16,7 @@ import (
 	"stowage.dev/stowage/internal/volume/change/swap"
 	"stowage.dev/stowage/internal/volume/change/transfer"
 	"stowage.dev/stowage/internal/volume/model"
+	"stowage.dev/stowage/internal/volume/target/deployment"
 )
 
 // check foresees, from reads alone, what a change would learn from its dry runs and its mover.
@@ -23,7 +24,7 @@ func (r *rehearsal) check(claims claimsByName, vc *v1alpha1.VolumeChange, way *j
 	spec := vc.Spec
 	var pod *corev1.Pod
 	if spec.Expansion == v1alpha1.ExpansionOffline {
-		pod = r.set(spec.StatefulSet).Pod(spec.Pod)
+		pod = r.podOf(&spec)
 	}
 	for _, pin := range spec.Claims {
 		r.preview.block(r.chargeGrowth(model.SizeRequest{Claim: claims[spec.ClaimName(pin.Volume)], Size: pin.Size}))
@@ -42,7 +43,11 @@ func (r *rehearsal) check(claims claimsByName, vc *v1alpha1.VolumeChange, way *j
 		}
 	}
 	// The rehearsal's own pods are made up, and are on no real node.
-	if live := r.neighbours[spec.Pod]; way != nil {
+	live := r.neighbours[spec.Pod]
+	if r.Deployment != nil {
+		live = pod
+	}
+	if way != nil {
 		r.preview.block(cmp.Or(r.Comeback().CheckClaims(live), way.obstacle))
 	} else if live != nil && spec.Expansion == v1alpha1.ExpansionOffline {
 		stall := r.Comeback().Check(live)
@@ -57,7 +62,7 @@ func (r *rehearsal) check(claims claimsByName, vc *v1alpha1.VolumeChange, way *j
 	if spec.Operation == v1alpha1.OperationMove || spec.Operation == v1alpha1.OperationRollback {
 		// A mover that is there now belongs to a change which has ended by then.
 		others := slices.DeleteFunc(users, func(other corev1.Pod) bool {
-			return other.Name == spec.Pod || other.Annotations[v1alpha1.ChangeAnnotation] != ""
+			return other.Name == spec.Pod || (r.Deployment != nil && deployment.Owns(spec.Deployment, &other)) || other.Annotations[v1alpha1.ChangeAnnotation] != ""
 		})
 		r.preview.block(swap.InUse(vc, claims, others))
 	}
@@ -122,6 +127,9 @@ func (r *rehearsal) copyOf(sources ...*corev1.PersistentVolumeClaim) *transfer.A
 		volumes = r.Comeback().Volumes
 	}
 	why := transfer.WhyCold(r.Policy, r.Classes, volumes, sources...)
+	if r.Deployment != nil {
+		why = cmp.Or(why, transfer.WhyColdIfShared(sources...))
+	}
 	total := transfer.Amount{Cold: why != "", WhyCold: why}
 	for _, source := range sources {
 		total.Add(source, r.use(source))

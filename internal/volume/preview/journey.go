@@ -21,7 +21,7 @@ type journey struct {
 
 // journeyOf is nil for a change that leaves its pod where it is.
 func (r *rehearsal) journeyOf(change *v1alpha1.VolumeChange) *journey {
-	if op := change.Spec.Operation; op != v1alpha1.OperationMove && op != v1alpha1.OperationRollback {
+	if op := change.Spec.Operation; r.Deployment != nil || (op != v1alpha1.OperationMove && op != v1alpha1.OperationRollback) {
 		return nil
 	}
 	set := r.set(change.Spec.StatefulSet)

@@ -23,6 +23,9 @@ type lineRehearsal struct {
 
 // followLine goes on from a decision that has just been carried out.
 func (r *rehearsal) followLine(decision *plan.Decision) {
+	if len(r.Sets) == 0 {
+		return
+	}
 	line := decision.Rollout.Line
 	l := lineRehearsal{rehearsal: r, Decision: decision, left: make([]int, len(r.Sets))}
 	for _, next := range line.Candidates {

@@ -65,6 +65,9 @@ func rehearse(state Input) *rehearsal {
 	for i, set := range r.Sets {
 		r.Sets[i], r.places[set.Name] = set.Clone(), i
 	}
+	if state.Deployment != nil {
+		r.Deployment = state.Deployment.Clone()
+	}
 	for i := range r.Selection.Claims {
 		claim := r.Selection.Claims[i].Claim.DeepCopy()
 		r.Selection.Claims[i].Claim, r.selected[claim.Name] = claim, claim
@@ -81,13 +84,27 @@ func (r *rehearsal) recordsOf(change *v1alpha1.VolumeChange) (claimsByName, *[]v
 	if r.Policy.Spec.Target.ClaimSelector != nil {
 		return r.selected, &r.Selection.Changes
 	}
+	if r.Deployment != nil {
+		return r.Deployment.Claims, &r.Deployment.Changes
+	}
 	set := r.set(change.Spec.StatefulSet)
 	return set.Claims, &set.Changes
+}
+
+// podOf is the pod that a change would stop, if it has one.
+func (r *rehearsal) podOf(spec *v1alpha1.VolumeChangeSpec) *corev1.Pod {
+	if r.Deployment != nil {
+		return r.Deployment.Pod()
+	}
+	return r.set(spec.StatefulSet).Pod(spec.Pod)
 }
 
 // claims are those of every target.
 func (r *rehearsal) claims() claimsByName {
 	claims := maps.Clone(r.selected)
+	if r.Deployment != nil {
+		maps.Copy(claims, r.Deployment.Claims)
+	}
 	for _, set := range r.Sets {
 		maps.Copy(claims, set.Claims)
 	}
@@ -195,7 +212,7 @@ func (r *rehearsal) finish(change *v1alpha1.VolumeChange, way *journey, underWay
 		moved.Leaves, moved.Arrives = way.from, way.to
 	}
 	for _, move := range spec.Moves {
-		r.move(&spec, moved, move)
+		r.move(claims, &spec, moved, move)
 	}
 	for _, pin := range spec.Claims {
 		if claim := claims[spec.ClaimName(pin.Volume)]; claim != nil {
@@ -203,7 +220,7 @@ func (r *rehearsal) finish(change *v1alpha1.VolumeChange, way *journey, underWay
 			r.grow(step, claim, pin.Size)
 		}
 	}
-	if spec.Expansion == v1alpha1.ExpansionOffline {
+	if spec.Expansion == v1alpha1.ExpansionOffline && r.Deployment == nil {
 		r.set(spec.StatefulSet).Restart(r.Policy, spec.Pod)
 	}
 	if way != nil {
@@ -218,10 +235,9 @@ func (r *rehearsal) grow(step Step, claim *corev1.PersistentVolumeClaim, size re
 	statefulset.Bind(claim, size)
 }
 
-func (r *rehearsal) move(spec *v1alpha1.VolumeChangeSpec, step Step, move v1alpha1.ClaimMove) {
-	set := r.set(spec.StatefulSet)
+func (r *rehearsal) move(claims claimsByName, spec *v1alpha1.VolumeChangeSpec, step Step, move v1alpha1.ClaimMove) {
 	step.Volume, step.Claim, step.To = move.Volume, spec.ClaimName(move.Volume), &move.Size
-	claim := set.EnsureClaim(step.Claim, move.Size)
+	claim := statefulset.Set{Claims: claims}.EnsureClaim(step.Claim, move.Size)
 	if model.ClassName(claim) != move.StorageClassName {
 		step.StorageClassName = move.StorageClassName
 	}
@@ -231,9 +247,9 @@ func (r *rehearsal) move(spec *v1alpha1.VolumeChangeSpec, step Step, move v1alph
 	switch {
 	case move.Restore != nil:
 		step.Way, step.From = WayRollback, claim.Status.Capacity.Storage()
-		r.restore(set, claim, move)
+		r.restore(spec, claim, move)
 	case len(move.From) > 0:
-		sources := sourcesOf(set.Claims, spec, move)
+		sources := sourcesOf(claims, spec, move)
 		step.Way, step.Copy = WayFill, r.copyOf(sources...)
 		for _, source := range sources {
 			model.MarkFilled(source, move.Volume)
@@ -245,6 +261,7 @@ func (r *rehearsal) move(spec *v1alpha1.VolumeChangeSpec, step Step, move v1alph
 	}
 	r.add(step)
 	delete(claim.Annotations, corev1.BetaStorageClassAnnotation)
+	delete(claim.Annotations, v1alpha1.PendingEditAnnotation)
 	claim.UID, claim.DeletionTimestamp, claim.Spec.StorageClassName = claim.UID+"-moved", nil, &move.StorageClassName
 	statefulset.Bind(claim, move.Size)
 	statefulset.GiveAttributes(claim, move.VolumeAttributesClassName)
@@ -260,21 +277,30 @@ func sourcesOf(claims claimsByName, spec *v1alpha1.VolumeChangeSpec, fill v1alph
 	return sources
 }
 
-func (r *rehearsal) restore(set *statefulset.Set, claim *corev1.PersistentVolumeClaim, move v1alpha1.ClaimMove) {
-	if kept := pick.First(set.Kept, func(kept *corev1.PersistentVolumeClaim) bool { return kept.Name == move.Restore.Name }); kept != nil {
+func (r *rehearsal) restore(spec *v1alpha1.VolumeChangeSpec, claim *corev1.PersistentVolumeClaim, move v1alpha1.ClaimMove) {
+	all, volumes := r.keptAndDeclared(spec)
+	if kept := pick.First(*all, func(kept *corev1.PersistentVolumeClaim) bool { return kept.Name == move.Restore.Name }); kept != nil {
 		claim.Spec.VolumeName, claim.Spec.AccessModes = kept.Spec.VolumeName, kept.Spec.AccessModes
 	}
 	delete(claim.Annotations, v1alpha1.LeaveAnnotation)
 	// Not in place, as the targets of earlier decisions share the slice.
-	set.Kept = pick.Where(set.Kept, func(kept *corev1.PersistentVolumeClaim) bool { return kept.Name != move.Restore.Name })
+	*all = pick.Where(*all, func(kept *corev1.PersistentVolumeClaim) bool { return kept.Name != move.Restore.Name })
 	metav1.SetMetaDataAnnotation(&claim.ObjectMeta, v1alpha1.RestoredAnnotation, move.Restore.Name)
 	delete(claim.Annotations, v1alpha1.AutoGrowAnnotation)
-	volumes, _ := statefulset.Declared(r.Policy, set.StatefulSet) // The policy stalls on an error.
 	for _, volume := range volumes {
 		if volume.Name == move.Volume {
 			metav1.SetMetaDataAnnotation(&claim.ObjectMeta, v1alpha1.RolledBackAnnotation, model.Declaration(volume.DeclaredFor(claim), volume.Class))
 		}
 	}
+}
+
+func (r *rehearsal) keptAndDeclared(spec *v1alpha1.VolumeChangeSpec) (*[]*corev1.PersistentVolumeClaim, []model.Volume) {
+	if r.Deployment != nil {
+		return &r.Deployment.Kept, r.Deployment.Target(r.Policy).Volumes
+	}
+	set := r.set(spec.StatefulSet)
+	volumes, _ := statefulset.Declared(r.Policy, set.StatefulSet) // The policy stalls on an error.
+	return &set.Kept, volumes
 }
 
 // letTimePass ends what ends by itself: a start, a rollout, a claim's request. It reports whether that is worth a try.

@@ -56,8 +56,11 @@ func (in Input) checkEntries() entries {
 }
 
 func (e entries) unknown(volume v1alpha1.Volume) *report.Report {
-	said := report.Stall(v1alpha1.ReasonUnknownVolume,
-		"No targeted StatefulSet has a claim template %q; they have [%s]. Correct the name in spec.volumes, or remove the entry.",
+	lacks := "No targeted StatefulSet has a claim template %q; they have [%s]."
+	if e.policy.Spec.Target.Deployment != "" {
+		lacks = "The Deployment's pods have no PVC as their volume %q; they have [%s]."
+	}
+	said := report.Stall(v1alpha1.ReasonUnknownVolume, lacks+" Correct the name in spec.volumes, or remove the entry.",
 		volume.Name, report.Clip(strings.Join(slices.Sorted(maps.Keys(e.templates)), ", "), report.MaxQuote))
 	if volume.AutoGrow != nil {
 		said.Message += " Its autoGrow applies to no volume."

@@ -205,6 +205,9 @@ func (r *Rollout) start(pod *MemberWork, way v1alpha1.Expansion, needs []need.Ne
 			spec.Claims = append(spec.Claims, v1alpha1.ClaimChange{Volume: n.Volume.Name, Name: n.Claim.Name, UID: n.Claim.UID, Size: n.Size})
 		}
 	}
+	if model.Gates(spec) {
+		pod.Change.Labels[v1alpha1.GateLabel] = "true"
+	}
 	r.steps.Create = append(r.steps.Create, pod.Change)
 }
 

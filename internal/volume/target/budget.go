@@ -100,6 +100,9 @@ func (b *Budget) GiveBack(m *Member) {
 	}
 }
 
+// Limit is how many pods may be down in all.
+func (b *Budget) Limit() int { return b.limit }
+
 // Room is how many more pods may be down.
 func (b *Budget) Room() int { return b.limit - b.count - b.missing }
 

@@ -63,6 +63,8 @@ type Workload struct {
 	Operated bool
 	// Own means that it belongs to one of Stowage's workloads, which wants each of its pods to get the newest template.
 	Own bool
+	// SharesClaims means that all its pods have the same claims, and that one may come on any node at any time.
+	SharesClaims bool
 	// DeletesSurplus means that the claims of a member go when that is scaled away.
 	DeletesSurplus bool
 }
@@ -77,6 +79,8 @@ type Adapter interface {
 	ChangeFor(member *Member) v1alpha1.VolumeChangeSpec
 	// Cannot is empty if a policy may allow a level here. Otherwise it tells the user what to do instead, in lower case.
 	Cannot(level v1alpha1.Allow) string
+	// Succeed edits the claim that is about to take an old one's name, on a new volume or on a restored one.
+	Succeed(old, successor *corev1.PersistentVolumeClaim, restored bool)
 	// Order is asked for only if the pods can be restarted.
 	Order() Order
 }
@@ -124,6 +128,8 @@ type Member struct {
 	// Pod is nil if there is none. PodName is empty only if nobody knows what it will be.
 	Pod     *corev1.Pod
 	PodName string
+	// Companions are the workload's other pods on the same claims. They stop together with Pod.
+	Companions []*corev1.Pod
 	// Next is the pod that would replace it. It is set only if the target has a Topology.
 	Next *corev1.Pod
 	// Wanted means that it is not scaled away.

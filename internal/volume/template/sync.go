@@ -9,6 +9,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
@@ -24,6 +25,8 @@ type Edits struct {
 	Recreate []*appsv1.StatefulSet
 	// Lapsed are sets with a pending edit that no longer counts, as it was reverted while the webhook was down.
 	Lapsed []*appsv1.StatefulSet
+	// LapsedClaims are the same among a Deployment's claims.
+	LapsedClaims []*corev1.PersistentVolumeClaim
 	// Label are pods that lack labels of a selector that is to come.
 	Label []Relabelling
 	// FormerClasses are sets whose claims are back in their former class.
@@ -56,6 +59,13 @@ func (r *Syncer) Sync(set statefulset.Set, work *rollout.TargetWork) {
 	}
 	if said != nil && (so == v1alpha1.ReasonSynced || so == v1alpha1.ReasonTemplateKept) {
 		r.edits.Templates = *said
+	}
+}
+
+// ForgetLapsed has the pending edits of some claims removed.
+func (r *Syncer) ForgetLapsed(claims []*corev1.PersistentVolumeClaim) {
+	if !r.Paused() {
+		r.edits.LapsedClaims = claims
 	}
 }
 

@@ -85,7 +85,7 @@ func (p Pod) comebackObstacle() *report.Report {
 // BeginEviction dry-runs the eviction, and then records which pod is to be held.
 func (p Pod) BeginEviction() step.Action {
 	if p.Answer == nil {
-		return step.Action{Verb: step.Probe, Requests: step.RequestsFor(p.At(model.Unasked)), Pod: p.Pod}
+		return step.Action{Verb: step.Probe, Requests: step.RequestsFor(p.At(model.Unasked)), Pod: p.Pod, Companions: p.Companions()}
 	}
 	return p.Enter(v1alpha1.StepEvicting, func(s *v1alpha1.VolumeChangeStatus) {
 		s.Hold = &v1alpha1.Hold{PodUID: p.Pod.UID, WasReady: model.IsReady(p.Pod)}
@@ -116,7 +116,7 @@ func (p Pod) EvictFor(next v1alpha1.Step) step.Phase {
 		if left := model.StepTime(p.Change).Add(p.HoldLead).Sub(p.Now); left > 0 && left <= p.HoldLead && model.IsReady(p.Pod) {
 			return step.Waiting(left)
 		}
-		return step.Action{Verb: step.Evict, Pod: p.Pod}
+		return step.First(p.awaitGate, p.evictCompanions, func() step.Action { return step.Action{Verb: step.Evict, Pod: p.Pod} })
 	}
 }
 

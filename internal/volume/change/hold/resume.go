@@ -25,9 +25,10 @@ func (p Pod) Resume() step.Action {
 	if short := slices.Concat(p.At(model.Unasked), p.At(model.Requested)); len(short) > 0 && len(p.At(model.AwaitingNode)) == 0 {
 		return p.Cancel("PVC " + short[0].Claim.Name + " grew to an earlier request, and the rest takes another change")
 	}
-	// A pod may stay unready until it gets the next size, a filled volume or another node, which only a new change can give it.
-	moreToDo := p.Member.Fills.Named || p.Member.Misplaced() || slices.ContainsFunc(p.Member.Needs, func(n need.Need) bool { return n.Way != "" })
+	// A pod may stay unready until it gets the next size, a filled volume, another node or another DNS name, which only a new change can give it.
 	replaced := p.Pod == nil || p.Pod.UID != p.Change.Status.Hold.PodUID
+	moreToDo := p.Member.Fills.Named || p.Member.Misplaced() || (replaced && p.Member.Misnamed) ||
+		slices.ContainsFunc(p.Member.Needs, func(n need.Need) bool { return n.Way != "" })
 	if len(p.At(model.Grown)) == len(p.Pinned) && (replaced || len(p.Pinned) > 0) && (model.IsReady(p.Pod) || !p.Change.Status.Hold.WasReady || moreToDo) {
 		return p.Succeed()
 	}

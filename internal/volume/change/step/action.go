@@ -61,10 +61,12 @@ type Object interface {
 
 // Action is a change's next step. The zero value means that there is nothing to do, not even to wait.
 type Action struct {
-	Verb             Verb
-	Status           v1alpha1.VolumeChangeStatus
-	Requests         []model.SizeRequest
-	Pod              *corev1.Pod
+	Verb     Verb
+	Status   v1alpha1.VolumeChangeStatus
+	Requests []model.SizeRequest
+	Pod      *corev1.Pod
+	// Companions are to stop together with Pod.
+	Companions       []*corev1.Pod
 	Token            string
 	Object, Base     Object
 	Objects, Deletes []Object

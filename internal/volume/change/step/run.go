@@ -52,12 +52,16 @@ func (r *Run) Match() Action {
 	member, what := r.FindMember(), "its StatefulSet"
 	if spec.SelectedClaim != "" {
 		what = "its PVC"
+	} else if spec.Deployment != "" {
+		what = "its Deployment"
 	}
 	switch {
 	case member == nil || !r.Target.Targeted:
 		return r.Cancel(what + " is gone, or no longer targeted")
 	case r.Target.Obstacle != nil || member.Obstacle != nil:
 		return r.Cancel(what + " may not be changed now")
+	case model.Gates(spec) && r.Change.Labels[v1alpha1.GateLabel] != "true":
+		return r.Cancel("it has lost the label that keeps new pods off its PVCs")
 	case misnames(spec, member):
 		return r.Cancel("it names a PVC that is not its pod's")
 	}
@@ -114,7 +118,7 @@ func (r *Run) Allowed() Action {
 }
 
 func (r *Run) NotScaledAway() Action {
-	return r.CancelIf(!r.Member.Wanted, "its StatefulSet was scaled down")
+	return r.CancelIf(!r.Member.Wanted, "its "+r.Target.Kind+" was scaled down")
 }
 
 // At returns the pinned claims whose growth is at a stage.
@@ -139,6 +143,14 @@ func (r *Run) CopyStatus() v1alpha1.CopyStatus {
 func (r *Run) Held() bool {
 	hold := r.Change.Status.Hold
 	return hold != nil && model.HeldBy(r.Pod) == r.Change.Name && r.Pod.UID == hold.PodUID
+}
+
+// Companions are the pods that stop together with the change's own.
+func (r *Run) Companions() []*corev1.Pod {
+	if r.Member.Member == nil || !model.Gates(&r.Change.Spec) {
+		return nil
+	}
+	return r.Member.Companions
 }
 
 // Stopping reports whether the eviction has gone through, though the step does not say so yet.

@@ -36,6 +36,8 @@ type State struct {
 	Events []corev1.Event
 	// HoldLead is how long a Ready pod goes on serving once its step is Evicting.
 	HoldLead time.Duration
+	// GateOpen means that the API server would still take a new pod on the claims. It is needed only while the step is Evicting.
+	GateOpen bool
 	// Rival names another change of the pod that has work left. It is needed only while the step is Pending.
 	Rival string
 	// Draining means that Stowage is being uninstalled. It is needed only while model.Drains holds.

@@ -11,6 +11,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/kit/untrusted"
+	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/target"
 )
@@ -67,8 +69,24 @@ func (s *Swap) successor(m Move) *corev1.PersistentVolumeClaim {
 		// It will be younger than its sources, and so would look like a claim that missed its fill.
 		model.MarkFilled(claim, m.Volume)
 	}
+	if len(m.AccessModes) > 0 {
+		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, v1alpha1.FollowsModesAnnotation, "true")
+	}
 	s.Transfer.Mark(m, claim)
+	s.Target.Succeed(m.Claim, claim, m.Restore != nil)
 	return claim
+}
+
+func isOwnWrite(write metav1.ManagedFieldsEntry) bool { return write.Manager == model.FieldManager }
+
+// restoreWriters gives a claim that has a manifest its field owners back, which a create ignores. The next server-side apply would conflict with Stowage.
+func restoreWriters(m Move) step.Action {
+	var successor corev1.PersistentVolumeClaim
+	if untrusted.Unmarshal[untrusted.Claim]([]byte(m.Status.Successor), &successor) != nil || len(successor.ManagedFields) == 0 ||
+		!slices.ContainsFunc(m.Claim.ManagedFields, isOwnWrite) {
+		return step.Action{}
+	}
+	return step.Patching(m.Claim, func(claim *corev1.PersistentVolumeClaim) { claim.ManagedFields = successor.ManagedFields })
 }
 
 // keptClaim has no owner and is not selected with the workload's claims, so that only its expiry removes it.
@@ -91,6 +109,9 @@ func (s *Swap) keptClaim(m Move) *corev1.PersistentVolumeClaim {
 			StorageClassName: &volume.StorageClassName, VolumeAttributesClassName: volume.VolumeAttributesClassName,
 			Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: size}},
 		},
+	}
+	if s.Change.Spec.Deployment != "" {
+		kept.Annotations[v1alpha1.ReplacedVolumeAnnotation] = m.Volume
 	}
 	if m.Status.Audit != "" {
 		kept.Annotations[v1alpha1.AuditOrderAnnotation], kept.Annotations[v1alpha1.AuditAnnotation] = m.Status.Audit, string(v1alpha1.AuditPending)

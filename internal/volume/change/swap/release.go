@@ -1,13 +1,12 @@
 package swap
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
 	"stowage.dev/stowage/internal/volume/change/step"
+	"stowage.dev/stowage/internal/volume/model"
 )
 
 // This file serves `kubectl stowage release` while the operator is down.
@@ -48,10 +47,7 @@ func Release(change *v1alpha1.VolumeChange, seen step.MoveState) (step.Action, *
 			}
 		}
 	}
-	return step.Patching(seen.Pod, func(pod *corev1.Pod) {
-		pod.Finalizers = slices.DeleteFunc(pod.Finalizers, func(name string) bool { return name == v1alpha1.HoldFinalizer })
-		delete(pod.Annotations, v1alpha1.HeldByAnnotation)
-	}), nil
+	return step.Patching(seen.Pod, model.Release), nil
 }
 
 func unsafeRelease(format string, args ...any) *report.Report {

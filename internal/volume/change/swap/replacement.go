@@ -156,7 +156,7 @@ func (s Replacement) createSuccessor(m Move) step.Action {
 	if err := untrusted.Unmarshal[untrusted.Claim]([]byte(m.Status.Successor), &claim); err != nil {
 		return s.swapObstacle("The saved manifest of PVC %s cannot be read: %s. Create the PVC with volumeName: %s.", m.ClaimName, report.Quote(err), m.NewVolume.Name)
 	}
-	claim.Namespace, claim.Name, claim.Spec.VolumeName = s.Change.Namespace, m.ClaimName, m.NewVolume.Name
+	claim.Namespace, claim.Name, claim.Spec.VolumeName, claim.ManagedFields = s.Change.Namespace, m.ClaimName, m.NewVolume.Name, nil
 	// The set's controller does this to the claims of a pod that is scaled away, but only to those that it has seen.
 	if member := s.FindMember(); member != nil && !member.Wanted && s.Held() && s.Target.Workload.DeletesSurplus {
 		claim.OwnerReferences = append(claim.OwnerReferences, metav1.OwnerReference{APIVersion: "v1", Kind: "Pod", Name: s.Pod.Name, UID: s.Pod.UID})

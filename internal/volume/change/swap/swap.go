@@ -160,12 +160,18 @@ func (s *Swap) users(claim string) []*corev1.Pod {
 	return pods
 }
 
+// stops reports whether a pod is one that the change stops itself. Behind the fence, no companion may be left.
+func (s *Swap) stops(pod *corev1.Pod) bool {
+	return (s.Pod != nil && pod.UID == s.Pod.UID) || (s.Change.Status.Step != v1alpha1.StepFinishing &&
+		slices.ContainsFunc(s.Companions(), func(companion *corev1.Pod) bool { return companion.UID == pod.UID }))
+}
+
 // inUse finds anything but the change's own pod that would lose its volume in the swap, or keep its claim from going.
 func (s *Swap) inUse() *report.Report {
 	for _, m := range s.Moves {
 		for _, claim := range []string{m.ClaimName, model.NewClaimName(s.Change, m.ClaimMove)} {
 			for _, pod := range s.users(claim) {
-				if (s.Pod == nil || pod.UID != s.Pod.UID) && !model.Audits(pod, claim) {
+				if !s.stops(pod) && !model.Audits(pod, claim) {
 					return report.Stall(v1alpha1.ReasonVolumeInUse,
 						"Pod %s also uses PVC %s, and its writes would be left behind. Stop that pod.", pod.Name, claim)
 				}

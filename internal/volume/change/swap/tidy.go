@@ -98,6 +98,9 @@ func (s *Swap) settleNew(m Move) step.Action {
 	case s.stamped(m.NewVolume) && pointsAt(m.NewVolume, m.ClaimName) && m.hasNewClaim():
 		return step.Deleting(m.NewClaim)
 	case s.stamped(m.NewVolume) && bound(m.Claim, m.NewVolume):
+		if action := restoreWriters(m); action.Due() {
+			return action
+		}
 		return unstamp(m.NewVolume, "")
 	}
 	return step.Action{}

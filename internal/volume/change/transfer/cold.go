@@ -106,6 +106,16 @@ func WhyCold(policy *v1alpha1.VolumePolicy, classes model.Classes, volumes map[s
 	return ""
 }
 
+// WhyColdIfShared is for claims that pods on several nodes may have. A warm copy is sure to see only the writes of its own node.
+func WhyColdIfShared(claims ...*corev1.PersistentVolumeClaim) string {
+	for _, claim := range claims {
+		if slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) {
+			return "PVC " + claim.Name + " is ReadWriteMany, and may be written from other nodes"
+		}
+	}
+	return ""
+}
+
 // ColdForbidden is the stall for a copy that has to be cold while the policy asks for Warm. A pod that is down already may be copied.
 func ColdForbidden(policy *v1alpha1.VolumePolicy, pod *corev1.Pod, whyCold string) *report.Report {
 	if whyCold == "" || policy.Spec.Mover.Copy != v1alpha1.CopyWarm || !model.OnNode(pod) {

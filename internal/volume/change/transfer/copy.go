@@ -3,6 +3,7 @@
 package transfer
 
 import (
+	"cmp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -132,6 +133,9 @@ func (c *Copy) begin(status v1alpha1.CopyStatus) step.Action {
 
 func (c *Copy) firstStatus() v1alpha1.CopyStatus {
 	why := WhyCold(c.Policy, c.Classes, c.Comeback.Volumes, c.sources()...)
+	if c.Target.Workload.SharesClaims {
+		why = cmp.Or(why, WhyColdIfShared(c.sources()...))
+	}
 	if why == "" && c.origin.needsPod() && !model.OnNode(c.Pod) {
 		why = "it was not running"
 	}

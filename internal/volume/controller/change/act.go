@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -82,10 +83,22 @@ func (r *Reconciler) probe(ctx context.Context, state step.State, next step.Acti
 	if refusal := eviction.CheckAdmission(ctx, r.Client, next.Pod); refusal != nil {
 		return refusal, nil
 	}
-	if refusal, err := hold(ctx, dryRun, next.Pod, vc.Name); refusal != nil || err != nil {
-		return refusal, err
+	pods := append([]*corev1.Pod{next.Pod}, next.Companions...)
+	for _, pod := range pods {
+		if pod != next.Pod && pod.DeletionTimestamp != nil {
+			continue
+		}
+		if refusal, err := hold(ctx, dryRun, pod, vc.Name); refusal != nil || err != nil {
+			return refusal, err
+		}
+		if refusal, err := evict(ctx, r.Client, pod, []string{metav1.DryRunAll}); refusal != nil || err != nil {
+			return refusal, err
+		}
 	}
-	return evict(ctx, r.Client, next.Pod, []string{metav1.DryRunAll})
+	if len(pods) == 1 {
+		return nil, nil
+	}
+	return r.checkBudgets(ctx, pods)
 }
 
 func refusalIn(answer *step.Answer) *report.Report {

@@ -18,6 +18,7 @@ import (
 	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
+	"stowage.dev/stowage/internal/volume/target"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 )
 
@@ -75,29 +76,47 @@ func (a Audits) observe(ctx context.Context, request ctrl.Request) (seen audit.S
 		return seen, admitted, err
 	}
 
-	set, err := observe.Find[appsv1.StatefulSet](ctx, cluster.Live, namespace, model.KeptIn(seen.Kept))
-	if set == nil {
+	of, pod, err := a.targetOf(ctx, seen.Kept, seen.Policy)
+	if of == nil {
 		seen.Policy = nil
 		return seen, admitted, err
 	}
 	order, _ := audit.OrderOf(seen.Kept) // The decision reports it.
-	var podErr, nodeErr error
-	seen.Template = &set.Spec.Template.Spec
-	seen.Pod, podErr = observe.Find[corev1.Pod](ctx, cluster.Live, namespace, model.KeptFor(seen.Kept))
+	var nodeErr error
+	seen.Template, seen.Pod = &of.Workload.Pod.Spec, pod
 	seen.Node, nodeErr = observe.Find[corev1.Node](ctx, cluster.Live, "", order.Node)
-	admitted = step.State{Policy: seen.Policy, Target: statefulset.Set{StatefulSet: set}.Target(seen.Policy), MoveState: step.MoveState{Pod: seen.Pod}}
-	return seen, admitted, errors.Join(podErr, nodeErr)
+	return seen, step.State{Policy: seen.Policy, Target: of, MoveState: step.MoveState{Pod: pod}}, errors.Join(err, nodeErr)
+}
+
+// targetOf returns the target whose volume a claim keeps, and the pod that had it.
+func (a Audits) targetOf(ctx context.Context, kept *corev1.PersistentVolumeClaim, policy *v1alpha1.VolumePolicy) (*target.Target, *corev1.Pod, error) {
+	live, name := a.Changes.Cluster.Live, model.KeptIn(kept)
+	if model.IsDeploymentMember(name) {
+		w, err := a.Changes.deploymentOfMember(ctx, kept.Namespace, name)
+		if w == nil {
+			return nil, nil, err
+		}
+		return w.Target(policy), w.Pod(), err
+	}
+	set, err := observe.Find[appsv1.StatefulSet](ctx, live, kept.Namespace, name)
+	if set == nil {
+		return nil, nil, err
+	}
+	pod, err := observe.Find[corev1.Pod](ctx, live, kept.Namespace, model.KeptFor(kept))
+	return statefulset.Set{StatefulSet: set}.Target(policy), pod, err
 }
 
 func (a Audits) policyOf(ctx context.Context, kept *corev1.PersistentVolumeClaim) (*v1alpha1.VolumePolicy, error) {
-	cluster := a.Changes.Cluster
-	set, err := observe.Find[appsv1.StatefulSet](ctx, cluster.Cache, kept.Namespace, model.KeptIn(kept))
-	if set == nil {
-		return nil, err
+	cluster, name := a.Changes.Cluster, model.KeptIn(kept)
+	var policies []v1alpha1.VolumePolicy
+	set, err := observe.Find[appsv1.StatefulSet](ctx, cluster.Cache, kept.Namespace, name)
+	if model.IsDeploymentMember(name) {
+		policies, err = cluster.PoliciesOfMember(ctx, kept.Namespace, name)
+	} else if set != nil {
+		policies, err = cluster.Policies(ctx, set)
 	}
-	policies, err := cluster.Policies(ctx, set)
 	if len(policies) == 0 {
 		return nil, err
 	}
-	return &policies[0], err
+	return &model.InForce(policies)[0], err
 }

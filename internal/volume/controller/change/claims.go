@@ -12,6 +12,7 @@ import (
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/target"
+	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
 // +kubebuilder:rbac:groups="",resources=persistentvolumeclaims,verbs=patch
@@ -21,8 +22,8 @@ import (
 func Request(ctx context.Context, writer client.Writer, requests []model.SizeRequest) (*report.Report, error) {
 	for _, wanted := range requests {
 		claim := wanted.Claim.DeepCopy()
-		claim.Spec.Resources.Requests[corev1.ResourceStorage] = wanted.Size
-		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, v1alpha1.RequestedAnnotation, wanted.Size.String())
+		pending.Resize(claim, wanted.Size)
+		metav1.SetMetaDataAnnotation(&claim.ObjectMeta, v1alpha1.RequestedAnnotation, claim.Spec.Resources.Requests.Storage().String())
 		err := writer.Patch(ctx, claim, client.MergeFromWithOptions(wanted.Claim, client.MergeFromWithOptimisticLock{}))
 		switch {
 		case exceedsQuota(err):

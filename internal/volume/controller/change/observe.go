@@ -13,11 +13,14 @@ import (
 	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
+	"stowage.dev/stowage/internal/volume/target/deployment"
 )
 
 type observation struct {
 	step.State
 	pod *corev1.Pod
+	// deployment is nil unless the change is for one that exists.
+	deployment *deployment.Workload
 	// staleHold is a pod held in the name of a change that is gone, or past needing it.
 	staleHold *corev1.Pod
 	// early means that the cache has yet to show the change, and so may lack its rivals too.
@@ -26,16 +29,9 @@ type observation struct {
 
 func (r *Reconciler) observe(ctx context.Context, from client.Reader, key client.ObjectKey, vc *v1alpha1.VolumeChange) (observation, error) {
 	seen := observation{State: step.State{Now: time.Now(), Change: vc, HoldLead: r.HoldLead}}
-	pod, err := observe.Find[corev1.Pod](ctx, from, key.Namespace, model.MemberOfChange(key.Name))
-	if err != nil {
+	err := r.observePod(ctx, from, key, &seen)
+	if err != nil || seen.staleHold != nil || seen.Change == nil || !model.Busy(seen.Change) {
 		return seen, err
-	}
-	if seen.pod = pod; model.HeldBy(pod) == key.Name && !change.Holds(seen.Change, pod) {
-		seen.staleHold = pod
-		return seen, nil
-	}
-	if seen.Change == nil || !model.Busy(seen.Change) {
-		return seen, nil
 	}
 	if model.Drains(vc) {
 		left, err := r.Cluster.Drain.Left(ctx, from)
@@ -51,13 +47,25 @@ func (r *Reconciler) observe(ctx context.Context, from client.Reader, key client
 	if seen.Policy, err = policyOf(ctx, from, seen.Change); err != nil {
 		return seen, err
 	}
-	if err := r.observeTarget(ctx, from, &seen.State, pod); err != nil {
+	if err := r.observeTarget(ctx, from, &seen); err != nil {
 		return seen, err
 	}
 	if len(seen.Change.Spec.Moves) > 0 {
-		seen.MoveState, err = r.observeMove(ctx, seen.Change, pod)
+		seen.MoveState, err = r.observeMove(ctx, seen.Change, seen.pod)
 	}
 	return seen, err
+}
+
+// observePod goes by the change's name, as the change itself may be gone.
+func (r *Reconciler) observePod(ctx context.Context, from client.Reader, key client.ObjectKey, seen *observation) (err error) {
+	member := model.MemberOfChange(key.Name)
+	if model.IsDeploymentMember(member) {
+		return r.observePods(ctx, key, seen)
+	}
+	if seen.pod, err = observe.Find[corev1.Pod](ctx, from, key.Namespace, member); model.HeldBy(seen.pod) == key.Name && !change.Holds(seen.Change, seen.pod) {
+		seen.staleHold = seen.pod
+	}
+	return err
 }
 
 // observeRival finds a change that the policy missed. A cache that has gone back in time may choose a name that has

@@ -15,11 +15,15 @@ import (
 )
 
 // observeTarget reads a change's target through the adapter of its kind, and what is known of its claims.
-func (r *Reconciler) observeTarget(ctx context.Context, from client.Reader, state *step.State, pod *corev1.Pod) (err error) {
-	if state.Change.Spec.SelectedClaim != "" {
+func (r *Reconciler) observeTarget(ctx context.Context, from client.Reader, seen *observation) (err error) {
+	state := &seen.State
+	switch spec := &state.Change.Spec; {
+	case spec.SelectedClaim != "":
 		err = r.observeSelected(ctx, from, state)
-	} else {
-		err = r.observeSet(ctx, from, state, pod)
+	case spec.Deployment != "":
+		err = r.observeDeployment(ctx, state, seen.deployment)
+	default:
+		err = r.observeSet(ctx, from, state, seen.pod)
 	}
 	if err != nil || state.Policy == nil || state.Target == nil {
 		return err

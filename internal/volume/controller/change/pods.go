@@ -13,6 +13,7 @@ import (
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/report"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
 )
 
@@ -38,6 +39,9 @@ func hold(ctx context.Context, writer client.Writer, pod *corev1.Pod, change str
 	err := patchPod(ctx, writer, pod, func(pod *corev1.Pod) {
 		controllerutil.AddFinalizer(pod, v1alpha1.HoldFinalizer)
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.HeldByAnnotation, change)
+		if model.IsDeploymentMember(model.MemberOfChange(change)) {
+			metav1.SetMetaDataLabel(&pod.ObjectMeta, v1alpha1.HeldLabel, "true")
+		}
 	})
 	// The API server's own Invalid means that the pod has begun to go, which the next observation shows.
 	if observe.Refused(err) && !apierrors.HasStatusCause(err, metav1.CauseTypeForbidden) &&

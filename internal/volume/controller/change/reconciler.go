@@ -2,6 +2,7 @@
 package change
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -46,6 +47,8 @@ type Reconciler struct {
 	// evicting lets one change of a namespace at a time count the pods that are down and act on the count.
 	evicting fair.Locks
 	channels channels
+	// held has the held pods that are no StatefulSet's.
+	held client.Reader
 }
 
 // Reconcile asks the cache whether there is anything to do, and the API server what it is: a step taken on a stale
@@ -93,8 +96,12 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 // for a pod that may be stopped.
 func (r *Reconciler) idle(ctx context.Context, key client.ObjectKey) (bool, time.Duration, error) {
 	vc, err := observe.Find[v1alpha1.VolumeChange](ctx, r.Cluster.Cache, key.Namespace, key.Name)
-	if err != nil || (vc != nil && model.Busy(vc) && (len(vc.Spec.Moves) > 0 || change.ReadsComeback(vc))) {
+	if err != nil || (vc != nil && model.Busy(vc) && (len(vc.Spec.Moves) > 0 || change.ReadsComeback(vc) || vc.Spec.Deployment != "")) {
 		return false, 0, err
+	}
+	if model.IsDeploymentMember(model.MemberOfChange(key.Name)) {
+		held, err := heldIn(ctx, cmp.Or(r.held, r.Cluster.Live), key)
+		return len(held) == 0, 0, err
 	}
 	seen, err := r.observe(ctx, r.Cluster.Cache, key, vc)
 	if err != nil || seen.staleHold != nil || halfWoken(seen.Target) != nil {
@@ -123,5 +130,5 @@ func (r *Reconciler) step(ctx context.Context, state step.State) (ctrl.Result, e
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	return ctrl.Result{RequeueAfter: next.RecheckAfter}, nil
+	return ctrl.Result{RequeueAfter: model.Sooner(next.RecheckAfter, pollOf(state.Change))}, nil
 }

@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/eviction"
@@ -14,6 +13,7 @@ import (
 	"stowage.dev/stowage/internal/volume/change/step"
 	"stowage.dev/stowage/internal/volume/change/swap"
 	"stowage.dev/stowage/internal/volume/change/transfer"
+	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
 )
 
@@ -51,10 +51,10 @@ func (r *Reconciler) release(ctx context.Context, pod *corev1.Pod, vc *v1alpha1.
 			return refusalPoll, nil
 		}
 	}
-	return time.Millisecond, client.IgnoreNotFound(patchPod(ctx, r.Client, pod, func(pod *corev1.Pod) {
-		controllerutil.RemoveFinalizer(pod, v1alpha1.HoldFinalizer)
-		delete(pod.Annotations, v1alpha1.HeldByAnnotation)
-	}))
+	if r.gated(ctx, pod) {
+		return gatePoll, nil
+	}
+	return time.Millisecond, client.IgnoreNotFound(patchPod(ctx, r.Client, pod, model.Release))
 }
 
 // awaitColdMover returns zero once the pod can mount its old volumes as it asks to.

@@ -111,6 +111,13 @@ func addClaims(ctx context.Context, from client.Reader, set *statefulset.Set, po
 
 // memberOfPod goes by the pod's name alone, as its change and its policy may be gone. Both results are nil if its set is.
 func (r *Reconciler) memberOfPod(ctx context.Context, pod *corev1.Pod) (*target.Member, client.Object, error) {
+	if member := model.MemberOfChange(model.HeldBy(pod)); model.IsDeploymentMember(member) {
+		w, err := r.deploymentOfMember(ctx, pod.Namespace, member)
+		if w == nil {
+			return nil, nil, err
+		}
+		return w.Target(nil).Member(member), w.Deployment, err
+	}
 	set, err := observe.Find[appsv1.StatefulSet](ctx, r.Cluster.Live, pod.Namespace, statefulset.SetOf(pod.Name))
 	if set == nil {
 		return nil, nil, err

@@ -2,6 +2,8 @@ package change
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -27,25 +29,33 @@ import (
 
 // Setup adds the controller to a manager, whose cache has these namespaces.
 func (r *Reconciler) Setup(manager ctrl.Manager, options controller.Options, namespaces map[string]cache.Config) error {
-	// A cache takes one selector for a kind, so movers have a cache of their own. It serves only for their events.
-	movers, err := cache.New(manager.GetConfig(), cache.Options{
-		HTTPClient: manager.GetHTTPClient(), Scheme: manager.GetScheme(), Mapper: manager.GetRESTMapper(),
-		DefaultLabelSelector: labels.SelectorFromSet(labels.Set{v1alpha1.RoleLabel: moverpod.Role}), DefaultNamespaces: namespaces,
-	})
-	if err == nil {
-		err = manager.Add(movers)
+	// A cache takes one selector for a kind, so these pods have caches of their own. That of movers serves only for their events.
+	podsWith := func(label, value string) (cache.Cache, error) {
+		pods, err := cache.New(manager.GetConfig(), cache.Options{
+			HTTPClient: manager.GetHTTPClient(), Scheme: manager.GetScheme(), Mapper: manager.GetRESTMapper(),
+			DefaultLabelSelector: labels.SelectorFromSet(labels.Set{label: value}), DefaultNamespaces: maps.Clone(namespaces),
+		})
+		if err == nil {
+			err = manager.Add(pods)
+		}
+		return pods, err
 	}
-	if err != nil {
+	movers, moverErr := podsWith(v1alpha1.RoleLabel, moverpod.Role)
+	held, err := podsWith(v1alpha1.HeldLabel, "true")
+	if err := errors.Join(moverErr, err); err != nil {
 		return err
 	}
+	r.held = held
 	pod := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}}
 	return ctrl.NewControllerManagedBy(manager).
 		WatchesRawSource(source.Kind[client.Object](movers, pod, handler.EnqueueRequestsFromMapFunc(maker))).
+		WatchesRawSource(source.Kind[client.Object](held, &corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(r.ofPod))).
 		WatchesRawSource(source.Func(r.channels.start)).
 		For(&v1alpha1.VolumeChange{}).
 		Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(r.ofPod)).
 		Watches(&corev1.PersistentVolumeClaim{}, handler.EnqueueRequestsFromMapFunc(r.ofClaim)).
 		Watches(&appsv1.StatefulSet{}, handler.EnqueueRequestsFromMapFunc(r.ofSet)).
+		Watches(&appsv1.Deployment{}, handler.EnqueueRequestsFromMapFunc(r.ofDeployment), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&v1alpha1.VolumePolicy{}, handler.EnqueueRequestsFromMapFunc(r.inNamespace),
 			builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&storagev1.VolumeAttachment{}, handler.EnqueueRequestsFromMapFunc(r.detaching)).
@@ -73,7 +83,7 @@ func maker(_ context.Context, object client.Object) []ctrl.Request {
 
 func (r *Reconciler) ofClaim(ctx context.Context, claim client.Object) []ctrl.Request {
 	selected, err := r.Cluster.ChangesOfMember(ctx, claim.GetNamespace(), model.ClaimMember(claim.GetName()))
-	return slices.Concat(maker(ctx, claim), unfinished(ctx, selected, err, anyChange), r.ofSetsClaim(ctx, claim))
+	return slices.Concat(maker(ctx, claim), unfinished(ctx, selected, err, anyChange), r.ofSetsClaim(ctx, claim), r.ofDeploymentsClaim(ctx, claim))
 }
 
 // inNamespace wakes more than a policy's own changes, since a new policy may conflict with another.

@@ -28,6 +28,7 @@ import (
 	"stowage.dev/stowage/internal/volume/inherit"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
+	"stowage.dev/stowage/internal/volume/target/deployment"
 	"stowage.dev/stowage/internal/volume/template/recreate"
 )
 
@@ -51,6 +52,7 @@ func (r *Inherited) Setup(manager ctrl.Manager, options controller.Options) erro
 		Watches(&v1alpha1.ClusterVolumePolicy{}, handler.EnqueueRequestsFromMapFunc(r.everywhere), edited).
 		Watches(&v1alpha1.VolumePolicy{}, handler.EnqueueRequestsFromMapFunc(itsNamespace), edited).
 		Watches(&appsv1.StatefulSet{}, handler.EnqueueRequestsFromMapFunc(itsNamespace), edited).
+		Watches(&appsv1.Deployment{}, handler.EnqueueRequestsFromMapFunc(ofDeployment), edited).
 		Watches(&corev1.PersistentVolumeClaim{}, handler.EnqueueRequestsFromMapFunc(r.ofClaim), builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		WithOptions(options).
 		Complete(observe.RetryConflicts(r))
@@ -62,6 +64,14 @@ func requestFor(namespace string) ctrl.Request {
 
 func itsNamespace(_ context.Context, object client.Object) []ctrl.Request {
 	return []ctrl.Request{requestFor(object.GetNamespace())}
+}
+
+// ofDeployment is asked about it both before and after an edit.
+func ofDeployment(ctx context.Context, d client.Object) []ctrl.Request {
+	if len(deployment.Volumes(d.(*appsv1.Deployment))) == 0 {
+		return nil
+	}
+	return itsNamespace(ctx, d)
 }
 
 func (r *Inherited) ofClaim(ctx context.Context, claim client.Object) []ctrl.Request {
@@ -85,8 +95,13 @@ func (r *Inherited) everywhere(ctx context.Context, _ client.Object) (requests [
 // workloads are those that have volumes. They are the cache's own.
 func (r *Inherited) workloads(ctx context.Context, namespace string) ([]inherit.Workload, error) {
 	var statefulSets appsv1.StatefulSetList
-	err := r.Cluster.Cache.List(ctx, &statefulSets, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
+	var deployments appsv1.DeploymentList
+	within := []client.ListOption{client.InNamespace(namespace), client.UnsafeDisableDeepCopy}
+	err := errors.Join(r.Cluster.Cache.List(ctx, &statefulSets, within...), r.Cluster.Cache.List(ctx, &deployments, within...))
 	var all []inherit.Workload
+	for i := range deployments.Items {
+		all = append(all, inherit.OfDeployment(&deployments.Items[i]))
+	}
 	for i := range statefulSets.Items {
 		all = append(all, inherit.OfSet(&statefulSets.Items[i]))
 	}

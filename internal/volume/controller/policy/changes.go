@@ -42,6 +42,10 @@ func (r *Reconciler) seesAllOf(ctx context.Context, policy *v1alpha1.VolumePolic
 		note(observe.Current[corev1.PersistentVolumeClaim](ctx, r.Cluster, policy.Namespace, change.SelectedClaim))
 		return !slices.Contains(current, false), errors.Join(errs...)
 	}
+	if change.Deployment != "" {
+		r.seesDeployment(ctx, policy.Namespace, change, note)
+		return !slices.Contains(current, false), errors.Join(errs...)
+	}
 	set, err := observe.Find[appsv1.StatefulSet](ctx, r.Cluster.Cache, policy.Namespace, change.StatefulSet)
 	if set == nil {
 		return false, err

@@ -17,7 +17,7 @@ import (
 	"stowage.dev/stowage/internal/volume/observe"
 )
 
-// podWatches caches all the pods of a namespace for as long as it has a policy with a claimSelector. The manager's own
+// podWatches caches all the pods of a namespace for as long as it has a policy for a Deployment or with a claimSelector. The manager's own
 // cache has only those of StatefulSets, so that a cluster's other pods cost nothing.
 type podWatches struct {
 	manager ctrl.Manager
@@ -44,7 +44,7 @@ func (w *podWatches) Start(ctx context.Context, queue workqueue.TypedRateLimitin
 	return nil
 }
 
-func (w *podWatches) String() string { return "pods beside a claimSelector" }
+func (w *podWatches) String() string { return "pods that are no StatefulSet's" }
 
 // acquire returns a reader of the pods in a policy's namespace.
 func (w *podWatches) acquire(ctx context.Context, policy client.ObjectKey) (client.Reader, error) {

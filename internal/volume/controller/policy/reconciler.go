@@ -9,6 +9,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -82,6 +83,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	if r.searching.note(request.NamespacedName, state.Sets) {
 		recheckWithin(&next, cacheRecheck) // A node may have changed since it was read, and woken nobody.
 	}
+	if state.Deployment != nil && state.Deployment.Topology.Whole {
+		recheckWithin(&next, nodeRecheck)
+	}
 	err = r.act(ctx, policy, &next)
 	if err := errors.Join(boundsErr, err, r.saveStatus(ctx, state, &next)); err != nil {
 		return ctrl.Result{}, err
@@ -91,16 +95,19 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 
 func (r *Reconciler) observe(ctx context.Context, policy *v1alpha1.VolumePolicy) (plan.State, error) {
 	state := plan.State{Now: time.Now(), Policy: policy, QuietPeriod: r.QuietPeriod}
-	var classErr, selectedErr, setErr error
+	var classErr, selectedErr, setErr, deploymentErr error
+	if target := policy.Spec.Target; target.ClaimSelector == nil && target.Deployment == "" {
+		r.pods.release(client.ObjectKeyFromObject(policy))
+	}
+	state.Deployment, deploymentErr = r.observeDeployment(ctx, policy)
 	state.Classes, classErr = r.Cluster.Classes(ctx)
 	state.Selection, selectedErr = r.observeSelected(ctx, policy)
 	state.Sets, setErr = r.observeSets(ctx, policy)
-	return state, errors.Join(classErr, selectedErr, setErr)
+	return state, errors.Join(classErr, selectedErr, setErr, deploymentErr)
 }
 
 func (r *Reconciler) observeSelected(ctx context.Context, policy *v1alpha1.VolumePolicy) (claims.Selection, error) {
 	if policy.Spec.Target.ClaimSelector == nil {
-		r.pods.release(client.ObjectKeyFromObject(policy))
 		return claims.Selection{}, nil
 	}
 	pods, err := r.pods.acquire(ctx, client.ObjectKeyFromObject(policy))
@@ -166,6 +173,12 @@ func (r *Reconciler) act(ctx context.Context, policy *v1alpha1.VolumePolicy, nex
 		// The garbage collector would take the changes of a deleted policy, for as long as the cache has yet to see it go.
 		live, err := observe.Find[v1alpha1.VolumePolicy](ctx, r.Cluster.Live, policy.Namespace, policy.Name)
 		if live == nil || live.UID != policy.UID {
+			return err
+		}
+	}
+	// First, as a growth would revive them.
+	for _, claim := range next.LapsedClaims {
+		if _, err := r.patchClaim(ctx, claim, func(claim *corev1.PersistentVolumeClaim) { delete(claim.Annotations, v1alpha1.PendingEditAnnotation) }); err != nil {
 			return err
 		}
 	}

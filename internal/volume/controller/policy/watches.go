@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"stowage.dev/stowage/api/v1alpha1"
+	"stowage.dev/stowage/internal/eviction"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/target/claims"
@@ -38,6 +39,8 @@ func (r *Reconciler) Setup(manager ctrl.Manager, options controller.Options) err
 		Watches(&storagev1.StorageClass{}, enqueue(r.neighbours)).
 		Watches(&corev1.Secret{}, enqueue(r.ofJournal)).
 		Watches(&appsv1.StatefulSet{}, enqueue(r.ofSet)).
+		Watches(&appsv1.Deployment{}, enqueue(r.ofDeployment), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&corev1.PersistentVolumeClaim{}, enqueue(r.ofDeploymentsClaim)).
 		Watches(&corev1.Pod{}, enqueue(r.ofPod)).
 		Watches(&corev1.PersistentVolumeClaim{}, enqueue(r.ofClaim)).
 		Watches(&corev1.PersistentVolumeClaim{}, enqueue(r.selecting)).
@@ -108,6 +111,9 @@ func (r *Reconciler) ofPod(ctx context.Context, pod client.Object) (policies, er
 
 func (r *Reconciler) ofChange(ctx context.Context, object client.Object) (policies, error) {
 	change, member := object.(*v1alpha1.VolumeChange), model.MemberOfChange(object.GetName())
+	if model.IsDeploymentMember(member) {
+		return r.Cluster.PoliciesOfMember(ctx, change.Namespace, member)
+	}
 	if !model.IsClaimMember(member) {
 		return r.ofSetNamed(ctx, change.Namespace, statefulset.SetOf(member))
 	}
@@ -155,5 +161,7 @@ func (r *Reconciler) ofClaimUser(ctx context.Context, pod client.Object) (polici
 	if len(pod.(*corev1.Pod).Spec.Volumes) == 0 {
 		return nil, nil
 	}
-	return r.withClaimSelector(ctx, pod)
+	selecting, err := r.withClaimSelector(ctx, pod)
+	mounting, mountErr := r.mounting(ctx, pod.GetNamespace(), eviction.ClaimNames(pod.(*corev1.Pod))...)
+	return append(selecting, mounting...), errors.Join(err, mountErr)
 }

@@ -86,11 +86,10 @@ func (w *statusWrites) forget(policy client.ObjectKey) {
 
 // stopsPods reports whether a restart or a move is under way. There are few at a time, and each step is news.
 func stopsPods(state plan.State) bool {
-	return slices.ContainsFunc(state.Sets, func(set statefulset.Set) bool {
-		return slices.ContainsFunc(set.Changes, func(change v1alpha1.VolumeChange) bool {
-			return change.Spec.Expansion == v1alpha1.ExpansionOffline && model.Busy(&change)
-		})
-	})
+	stops := func(changes []v1alpha1.VolumeChange) bool {
+		return slices.ContainsFunc(changes, func(change v1alpha1.VolumeChange) bool { return model.Drains(&change) })
+	}
+	return (state.Deployment != nil && stops(state.Deployment.Changes)) || slices.ContainsFunc(state.Sets, func(set statefulset.Set) bool { return stops(set.Changes) })
 }
 
 // onlyProgress reports whether two statuses differ just in how far the same work has come.

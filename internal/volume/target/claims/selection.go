@@ -86,3 +86,5 @@ func (adapter) Cannot(level v1alpha1.Allow) string {
 }
 
 func (adapter) Order() target.Order { return nil }
+
+func (adapter) Succeed(_, _ *corev1.PersistentVolumeClaim, _ bool) {}

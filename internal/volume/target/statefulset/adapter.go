@@ -6,6 +6,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"stowage.dev/stowage/api/v1alpha1"
@@ -88,5 +89,7 @@ func (adapter) ClaimName(m *target.Member, volume string) string { return ClaimN
 func (a adapter) ChangeFor(m *target.Member) v1alpha1.VolumeChangeSpec {
 	return v1alpha1.VolumeChangeSpec{StatefulSet: a.set.Name, Pod: m.Name}
 }
+
+func (adapter) Succeed(_, _ *corev1.PersistentVolumeClaim, _ bool) {}
 
 func (adapter) Cannot(v1alpha1.Allow) string { return "" }

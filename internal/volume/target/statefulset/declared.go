@@ -1,15 +1,12 @@
 package statefulset
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
 
 	"stowage.dev/stowage/api/v1alpha1"
 	"stowage.dev/stowage/internal/kit/pick"
@@ -27,29 +24,10 @@ func Declared(policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) ([]model.V
 	var volumes []model.Volume
 	former := pending.FormerClassesOf(set)
 	for i, template := range templates {
-		override := model.Override(policy, template.Name)
-		volume := model.Volume{
-			Name:       template.Name,
-			Size:       ptr.Deref(override.Size, *template.Spec.Resources.Requests.Storage()),
-			Class:      model.ClassOf(&template),
-			Expansion:  override.Expansion,
-			AutoGrow:   override.AutoGrow,
-			AutoShrink: override.AutoShrink,
-			Exact:      override.Size != nil && override.AutoGrow == nil && override.AutoShrink == nil,
-			Least:      ptr.Deref(override.Size, resource.Quantity{}),
-			Selector:   template.Spec.Selector,
-		}
-		if !model.SameModes(template.Spec.AccessModes, set.Spec.VolumeClaimTemplates[i].Spec.AccessModes) {
-			volume.AccessModes = template.Spec.AccessModes
-		}
+		volume := model.Overridden(policy, &template)
+		volume.NewModes = !model.SameModes(volume.AccessModes, set.Spec.VolumeClaimTemplates[i].Spec.AccessModes)
 		if class := former[template.Name]; class != "" && volume.Class == nil {
 			volume.Class = &class
-		}
-		if override.StorageClassName != nil {
-			volume.Class = override.StorageClassName
-		}
-		if name := cmp.Or(override.VolumeAttributesClassName, template.Spec.VolumeAttributesClassName); ptr.Deref(name, "") != "" {
-			volume.AttributesClass = name
 		}
 		volumes = append(volumes, volume)
 	}
@@ -74,7 +52,7 @@ func VolumeNames(policy *v1alpha1.VolumePolicy, set *appsv1.StatefulSet) []strin
 // Targets reports whether a policy is in force for a set of its namespace.
 func Targets(policy *v1alpha1.VolumePolicy, set metav1.Object) bool {
 	target := policy.Spec.Target
-	if policy.DeletionTimestamp != nil || target.ClaimSelector != nil {
+	if policy.DeletionTimestamp != nil || target.ClaimSelector != nil || target.Deployment != "" {
 		return false
 	}
 	if target.Selector == nil {
@@ -83,9 +61,6 @@ func Targets(policy *v1alpha1.VolumePolicy, set metav1.Object) bool {
 	selector, err := metav1.LabelSelectorAsSelector(target.Selector)
 	return err == nil && selector.Matches(labels.Set(set.GetLabels()))
 }
-
-// maxTemplates matches the limit on a VolumeChange's claims.
-const maxTemplates = 64
 
 // declared also says why the set must be left alone.
 func (s Set) declared(policy *v1alpha1.VolumePolicy) ([]model.Volume, *report.Report) {
@@ -99,9 +74,9 @@ func (s Set) declared(policy *v1alpha1.VolumePolicy) ([]model.Volume, *report.Re
 		return volumes, report.Stall(v1alpha1.ReasonInvalidWish,
 			"The annotation %s of StatefulSet %s cannot be used: %s. Remove it, and apply the StatefulSet's manifest again.",
 			v1alpha1.PendingEditAnnotation, s.Name, report.Quote(err))
-	case len(volumes) > maxTemplates:
+	case len(volumes) > model.MaxVolumes:
 		return volumes, report.Stall(v1alpha1.ReasonInvalidSpec,
-			"StatefulSet %s has %d claim templates, and the limit is %d. Take it out of spec.target.", s.Name, len(volumes), maxTemplates)
+			"StatefulSet %s has %d claim templates, and the limit is %d. Take it out of spec.target.", s.Name, len(volumes), model.MaxVolumes)
 	case s.DeletionTimestamp != nil:
 		return volumes, report.Progressing("StatefulSet %s is being deleted.", s.Name)
 	}

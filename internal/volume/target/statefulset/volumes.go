@@ -1,12 +1,14 @@
 package statefulset
 
 import (
+	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"stowage.dev/stowage/internal/kit/pick"
 	"stowage.dev/stowage/internal/volume/model"
 	"stowage.dev/stowage/internal/volume/template/pending"
 )
@@ -52,9 +54,12 @@ func (s Set) formerVolumes(pod *corev1.Pod) []string {
 	return former
 }
 
-// Reverting reports whether a set's pending edit removes a template that some pod has yet to start on. The rollout that it
-// takes back may never finish, so it does not wait for that.
+// Reverting reports whether a set's pending edit removes a template that some pod has yet to start on, or changes another field while a
+// pod is not Ready. The rollout that it takes back may never finish, so it does not wait for that.
 func (s Set) Reverting() bool {
+	if len(ChangedFields(s.StatefulSet)) > 0 && !s.belowPartition(s.firstOrdinal()) && !pick.All(slices.Collect(maps.Values(s.Pods)), model.IsReady) {
+		return true
+	}
 	_, removed := pending.Reshape(s.StatefulSet)
 	return slices.ContainsFunc(removed, func(volume string) bool {
 		return slices.ContainsFunc(s.podOrdinals(), func(ordinal int) bool {

@@ -56,7 +56,7 @@ func (f Fields) check(stored *appsv1.StatefulSet) error {
 	selector, err := metav1.LabelSelectorAsSelector(f.Selector)
 	switch {
 	case err != nil:
-		return fmt.Errorf("spec.selector cannot be read: %.200v. Correct it", err)
+		return fmt.Errorf("spec.selector cannot be read: %.200w. Correct it", err)
 	case f.Selector == nil || selector.Empty():
 		return errors.New("spec.selector is empty. Give it matchLabels")
 	case f.ServiceName != stored.Spec.ServiceName && f.ServiceName != "" && len(validation.IsDNS1123Label(f.ServiceName)) > 0:

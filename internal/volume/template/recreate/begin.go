@@ -46,7 +46,7 @@ func (js Journals) BeginFinal(ctx context.Context, set *appsv1.StatefulSet) (*re
 
 func (js Journals) begin(ctx context.Context, policy *v1alpha1.VolumePolicy, journal *Journal) (*report.Report, error) {
 	set := journal.Set
-	service, err := observe.Find[corev1.Service](ctx, js.Cluster.Live, set.Namespace, set.Spec.ServiceName)
+	service, err := observe.Find[corev1.Service](ctx, js.Cluster.Live, set.Namespace, pending.FieldsOf(set).ServiceName)
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"stowage.dev/stowage/internal/kit/pick"
+	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template"
 	"stowage.dev/stowage/internal/volume/template/pending"
@@ -22,6 +23,22 @@ import (
 
 func changesSelector(set *appsv1.StatefulSet) bool {
 	return !equality.Semantic.DeepEqual(pending.FieldsOf(set).Selector, set.Spec.Selector)
+}
+
+// withRelabelledPods pairs a set with the pods that have the labels of its selector, or of its next.
+func withRelabelledPods(ctx context.Context, live client.Reader, old *appsv1.StatefulSet) (statefulset.Set, error) {
+	set, selectors := statefulset.NewSet(old), []*metav1.LabelSelector{old.Spec.Selector}
+	if changesSelector(old) {
+		selectors = append(selectors, pending.FieldsOf(old).Selector)
+	}
+	for _, selector := range selectors {
+		found, err := observe.WithPods(ctx, live, &appsv1.StatefulSet{ObjectMeta: old.ObjectMeta, Spec: appsv1.StatefulSetSpec{Selector: selector}})
+		if err != nil {
+			return set, err
+		}
+		maps.Copy(set.Pods, found[0].Pods)
+	}
+	return set, nil
 }
 
 // relabellings are due for the old set's orphans, for whichever set takes its place. Its owner may have been first to make that.

@@ -20,6 +20,7 @@ import (
 	"stowage.dev/stowage/internal/volume/observe"
 	"stowage.dev/stowage/internal/volume/target/statefulset"
 	"stowage.dev/stowage/internal/volume/template"
+	"stowage.dev/stowage/internal/volume/template/pending"
 )
 
 const (
@@ -98,16 +99,16 @@ func (js Journals) observe(ctx context.Context, journal *Journal) (state, error)
 	if seen.live, err = observe.Find[appsv1.StatefulSet](ctx, live, old.Namespace, old.Name); err != nil {
 		return seen, err
 	}
-	sets, err := observe.WithPods(ctx, live, old)
+	set, err := withRelabelledPods(ctx, live, old)
 	if err != nil {
 		return seen, err
 	}
-	seen.pods, seen.claims = sets[0].Pods, sets[0].Claims
+	seen.pods, seen.claims = set.Pods, set.Claims
 	policy, policyErr := observe.Find[v1alpha1.VolumePolicy](ctx, live, old.Namespace, journal.Policy.Name)
 	if policy != nil && policy.UID == journal.Policy.UID {
 		seen.policy = policy
 	}
-	service, err := observe.Find[corev1.Service](ctx, live, old.Namespace, old.Spec.ServiceName)
+	service, err := observe.Find[corev1.Service](ctx, live, old.Namespace, pending.FieldsOf(old).ServiceName)
 	seen.hasService = service != nil
 	drain, drainErr := js.Cluster.Drain.Step(ctx, live)
 	seen.draining, seen.finalIsDue = drain != observe.NotDraining, drain == observe.DrainRecreating
@@ -125,8 +126,8 @@ func (js Journals) observe(ctx context.Context, journal *Journal) (state, error)
 		return seen, nil
 	}
 	policy = cmp.Or(seen.policy, &v1alpha1.VolumePolicy{})
-	err = js.Cluster.AddLiveClaims(ctx, &sets[0], template.EditVolumes(policy, old))
-	seen.losesData = statefulset.Reshaping(old) && template.CheckStart(policy, sets[0]) != nil
+	err = js.Cluster.AddLiveClaims(ctx, &set, template.EditVolumes(policy, old))
+	seen.losesData = statefulset.Reshaping(old) && template.CheckStart(policy, set) != nil
 	return seen, err
 }
 

@@ -96,7 +96,7 @@ func conform(claim *corev1.PersistentVolumeClaim, volume model.Volume) *corev1.P
 		claim.Spec.Resources.Requests[corev1.ResourceStorage] = volume.Size
 	}
 	claim.Spec.VolumeAttributesClassName = volume.AttributesClass
-	if volume.AccessModes != nil {
+	if volume.NewModes {
 		claim.Spec.AccessModes = volume.AccessModes
 	}
 	if volume.Class == nil {

@@ -38,6 +38,7 @@ func Setup(manager ctrl.Manager, cluster observe.Cluster) {
 	manager.GetWebhookServer().Register("/statefulsets", &admission.Webhook{Handler: admission.HandlerFunc(w.updateSet)})
 	manager.GetWebhookServer().Register("/new-statefulsets", &admission.Webhook{Handler: admission.HandlerFunc(w.createSet)})
 	manager.GetWebhookServer().Register("/scale", &admission.Webhook{Handler: admission.HandlerFunc(w.scaleSet)})
+	manager.GetWebhookServer().Register("/claim-edits", &admission.Webhook{Handler: admission.HandlerFunc(w.updateClaim)})
 	manager.GetWebhookServer().Register("/claims", &admission.Webhook{Handler: admission.HandlerFunc(w.createClaim)})
 }
 
